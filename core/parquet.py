@@ -1,6 +1,6 @@
 """Writes Parquet with Arrow, which takes a third of DuckDB's time and works while DuckDB makes more rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pyarrow as pa
     from duckdb import DuckDBPyRelation
+
+Watcher = Callable[["pa.Table"], None]  # is shown each row group
 
 _GROUP_ROWS = 250_000
 _GROUP_CELLS = 5_000_000  # so that a wide table takes no more memory than a narrow one
@@ -19,7 +21,9 @@ def row_groups(rows: "DuckDBPyRelation", size: int | None = None) -> "pa.RecordB
     return rows.to_arrow_reader(size or _group_rows(len(rows.columns)))
 
 
-def write_parquet(batches: "pa.RecordBatchReader", path: Path, compression: str = "snappy") -> int:
+def write_parquet(
+    batches: "pa.RecordBatchReader", path: Path, compression: str = "snappy", watcher: Watcher | None = None
+) -> int:
     import pyarrow.parquet as pq
 
     groups, rows = _gathered(batches, _group_rows(len(batches.schema))), 0
@@ -35,6 +39,8 @@ def write_parquet(batches: "pa.RecordBatchReader", path: Path, compression: str 
         for group in chain([first] if first else [], groups):
             writer.write_table(group)
             rows += len(group)
+            if watcher:
+                watcher(group)
     return rows
 
 

@@ -2,18 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice
 from statistics import median
+from typing import NamedTuple
 
-from core.errors import Refused
-from core.runs.history import History, UnknownRun
-from core.runs.records import Anomaly, RunRecord, Summary
-from core.transform.profile import ColumnProfile, Kind, Spread, roughly
+from core.runs.earlier import Past
+from core.runs.records import Anomaly, RunRecord
+from core.transform.profile import Kind, Measures, Outline, roughly
 
-RUNS_COMPARED = 14
-RUNS_SEARCHED = 200
 FEWEST_RUNS = 3
 FEWEST_VALUES = 10
 MOST_ANOMALIES = 10
@@ -28,11 +23,10 @@ MOVING_SHARE = 0.001  # 20261231 is followed by 20270101, and 202612 by 202701
 STANDARD_ERRORS = 4
 
 
-@dataclass(frozen=True)
-class _Seen:
+class _Seen(NamedTuple):
     """A column in one run."""
 
-    column: ColumnProfile
+    column: Outline
     rows: int
 
     @property
@@ -40,32 +34,22 @@ class _Seen:
         return self.rows - self.column.nulls
 
 
-def find_anomalies(history: History, record: RunRecord) -> list[Anomaly]:
-    """Only runs whose rows still stand count as usual, so withdrawing a bad file also forgets it."""
-    earlier: list[RunRecord] = []
-    # A damaged or deleted record of another run must not fail this one.
-    with suppress(Refused, UnknownRun):
-        recent = islice(history.summaries(flow=record.flow, before=record.number), RUNS_SEARCHED)
-        for run in islice((run for run in recent if run.status == "succeeded"), RUNS_COMPARED):
-            earlier.append(history.get(run.run_id))
-    return compare(record, earlier) if len(earlier) >= FEWEST_RUNS else []
-
-
-def compare(record: RunRecord, earlier: Sequence[RunRecord]) -> list[Anomaly]:
+def find_anomalies(record: RunRecord, earlier: Sequence[Past]) -> list[Anomaly]:
+    if len(earlier) < FEWEST_RUNS or not record.report:
+        return []
     found = [*_volume(record, earlier), *_rejects(record, earlier)]
-    pasts = [_columns(run) for run in earlier]
-    for (table, name), now in _columns(record).items():
-        before = [past[table, name] for past in pasts if (table, name) in past]
-        found += [
-            Anomaly(kind=kind, table=table, column=name, message=message)
-            for kind, message in (*_nulls(now, before), *_values(now, before))
-        ]
+    for profile in record.report.profiles:
+        pasts = [t for run in earlier if run.report for t in run.report.profiles if t.name == profile.name]
+        for column in profile.columns:
+            if column.kind == "text" and column.nulls <= NULL_POINTS * profile.rows:
+                continue  # only its nulls could be unusual
+            now, name = _Seen(column, profile.rows), column.name
+            before = [_Seen(past.by_name[name], past.rows) for past in pasts if name in past.by_name]
+            found += [
+                Anomaly(kind=kind, table=profile.name, column=name, message=message)
+                for kind, message in (*_nulls(now, before), *_values(now, before))
+            ]
     return found[:MOST_ANOMALIES]
-
-
-def _columns(record: RunRecord) -> dict[tuple[str, str], _Seen]:
-    profiles = record.report.profiles if record.report else []
-    return {(p.name, column.name): _Seen(column, p.rows) for p in profiles for column in p.columns}
 
 
 def _usual(values: Sequence[float]) -> tuple[float, float]:
@@ -78,7 +62,7 @@ def _between(low: str, high: str) -> str:
     return low if low == high else f"{low} to {high}"
 
 
-def _volume(run: Summary, earlier: Sequence[Summary]) -> Iterator[Anomaly]:
+def _volume(run: RunRecord, earlier: Sequence[Past]) -> Iterator[Anomaly]:
     fewest, most = _usual([other.rows_read for other in earlier])
     # A feed that already swings widely gets that much more room.
     factor = VOLUME_FACTOR * math.sqrt(most / max(fewest, 1)) or VOLUME_FACTOR
@@ -88,7 +72,7 @@ def _volume(run: Summary, earlier: Sequence[Summary]) -> Iterator[Anomaly]:
         yield Anomaly(kind="volume", message=f"Rows read: {rows:,}, where earlier files had {usual}.")
 
 
-def _rejects(run: Summary, earlier: Sequence[Summary]) -> Iterator[Anomaly]:
+def _rejects(run: RunRecord, earlier: Sequence[Past]) -> Iterator[Anomaly]:
     _, most = _usual([other.rows_rejected / max(other.rows_read, 1) for other in earlier])
     # Small files may have had no rejects by luck.
     likely = max(most, 2 / max(sum(other.rows_read for other in earlier), 1))
@@ -158,7 +142,7 @@ def _leap(kind: Kind, least: float, most: float) -> float:
     return max(MOVING_MARGIN * max(most - least, 1), step)
 
 
-def _is_rescaled(new: Spread, values: int, old: Sequence[Spread]) -> bool:
+def _is_rescaled(new: Measures, values: int, old: Sequence[Measures]) -> bool:
     """The middle and the top have both moved by a factor, and by more than a small file's luck."""
     (low, high), (low_top, high_top) = _usual([s.median for s in old]), _usual([s.p95 for s in old])
     shrunk = new.median * SCALE_FACTOR < low and new.p95 * SCALE_FACTOR < low_top

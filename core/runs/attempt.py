@@ -20,7 +20,6 @@ from core.runs.wiring import Pipeline
 from core.runs.work import file_of, release, work_path
 from core.sinks.contract import Parquet
 from core.transform.job import ACCEPTED, SNAPSHOT, Job, Part, Spark
-from core.transform.profile import profile_rows
 from core.transform.reading.file import InputFile
 from core.transform.results import Report, TooManyRejected
 
@@ -69,10 +68,10 @@ class Attempt:
             report = transform_file(self._job(delivery, parameters, spark), file, out)
         except TooManyRejected as error:
             if delivery.run_id == self.order.run_id:
-                self.evidence = self._keep(out, self._profiled(error.report, out, spark))
+                self.evidence = self._keep(out, error.report)
             raise
         self._admit(report, out, parameters)
-        return self._keep(out, self._profiled(report, out, spark))
+        return self._keep(out, report)
 
     def build(
         self, parts: Sequence[Loaded], last: Catalogue | None, parameters: Parameters, newcomer: str | None
@@ -131,21 +130,6 @@ class Attempt:
             now=self.pipeline.clock.now(),
             spark=spark,
         )
-
-    def _profiled(self, report: Report, out: Path, spark: Spark | None) -> Report:
-        from core.transform.stages import ask
-
-        if accumulate := self.flow.accumulate:
-            files = {accumulate.name: ACCEPTED}
-        else:
-            files = {o.sink.name: file_of(o) for o in report.outputs if o.sink != self.flow.rejected_sink}
-        paths = [out / file for file in files.values()]
-        report.profiles = (
-            ask(spark, lambda db: list(map(profile_rows, files, db.local(paths))))
-            if spark
-            else list(map(profile_rows, files, paths))
-        )
-        return report
 
     def _admit(self, report: Report, out: Path, parameters: Parameters) -> None:
         """Refuses columns and values that a sink could never take, before they are accepted."""

@@ -1,26 +1,21 @@
 """Drift that shows only beside a flow's earlier runs."""
 
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Sequence
 
-from core.errors import Refused
-from core.runs.anomalies import RUNS_COMPARED, RUNS_SEARCHED
-from core.runs.history import History, UnknownRun
-from core.runs.records import RunRecord
+from core.runs.earlier import Past
+from core.transform.results import Report, SourceReport
 
 
-def note_retyped(history: History, record: RunRecord) -> None:
+def with_retyped(report: Report, earlier: Sequence[Past]) -> Report:
     """An inferred column is retyped when the last file that had values in it gave it another type."""
-    sources = record.report.sources if record.report else []
-    waiting = {(s.name, name.casefold()): (s, name) for s in sources for name in s.inferred}
-    recent = islice(history.summaries(flow=record.flow, before=record.number), RUNS_SEARCHED)
-    earlier = islice((run for run in recent if run.status == "succeeded"), RUNS_COMPARED)
-    # A damaged or deleted record of another run must not fail this one.
-    with suppress(Refused, UnknownRun):
-        while waiting and (run := next(earlier, None)):
-            report = history.get(run.run_id).report
-            for past in report.sources if report else []:
-                for spelt, before in past.inferred.items():
-                    source, name = waiting.pop((past.name, spelt.casefold()), (None, ""))
-                    if source and source.inferred[name] != before:
-                        source.retyped[name] = f"{before} -> {source.inferred[name]}"
+    return report.model_copy(update={"sources": [_compared(source, earlier) for source in report.sources]})
+
+
+def _compared(source: SourceReport, earlier: Sequence[Past]) -> SourceReport:
+    waiting, retyped = {name.casefold(): name for name in source.inferred}, dict(source.retyped)
+    pasts = (past for run in earlier if run.report for past in run.report.sources if past.name == source.name)
+    while waiting and (past := next(pasts, None)):
+        for spelt, before in past.inferred.items():
+            if (name := waiting.pop(spelt.casefold(), None)) and source.inferred[name] != before:
+                retyped[name] = f"{before} -> {source.inferred[name]}"
+    return source.model_copy(update={"retyped": retyped})

@@ -8,7 +8,7 @@ from itertools import groupby
 from core.errors import UsageError
 from core.runs import documents
 from core.runs.clock import Clock
-from core.runs.documents import Document
+from core.runs.documents import D, Document
 from core.runs.records import Kind, RunRecord, Status, Summary
 from core.storage.store import Store
 
@@ -29,7 +29,11 @@ class History:
         self._store, self._clock = store, clock
 
     def get(self, run_id: str) -> RunRecord:
-        record = RUN_ID.fullmatch(run_id) and documents.read(self._store, f"runs/{run_id}.json", RunRecord)
+        return self.read(run_id, RunRecord)
+
+    def read(self, run_id: str, model: type[D]) -> D:
+        """As much of a run's record as the model has."""
+        record = RUN_ID.fullmatch(run_id) and documents.read(self._store, f"runs/{run_id}.json", model)
         if not record:
             raise UnknownRun(f"No run {run_id[:60]!r}. `dropflow runs` lists them.")
         return record

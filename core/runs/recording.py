@@ -9,7 +9,7 @@ from typing import Any
 from core.errors import DropflowError, UsageError
 from core.runs.anomalies import find_anomalies
 from core.runs.documents import Fields
-from core.runs.drift import note_retyped
+from core.runs.drift import with_retyped
 from core.runs.ledger import Claim, Ledger, Order
 from core.runs.logs import log_event
 from core.runs.parameters import effective
@@ -74,9 +74,11 @@ def record_outcome(
                 claim.error if state == "lost" else f"The {claim.action} changed nothing. {claim.error}"
             )
         record.location, record.settled, record.flow_at_fault = location, True, False
-        if claim.leads and record.report and record.status in ("succeeded", "quarantined"):
-            record.anomalies = find_anomalies(pipeline.history, record)
-        note_retyped(pipeline.history, record)
+        if record.report:
+            earlier = pipeline.earlier.runs_before(record)
+            record.report = with_retyped(record.report, earlier)
+            if claim.leads and record.status in ("succeeded", "quarantined"):
+                record.anomalies = find_anomalies(record, earlier)
 
     _announce(_write(pipeline, claim, finish))
 

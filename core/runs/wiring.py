@@ -13,6 +13,7 @@ from core.runs import documents
 from core.runs.clock import Clock
 from core.runs.cluster import Cluster
 from core.runs.deployed import Flows
+from core.runs.earlier import Earlier
 from core.runs.history import History
 from core.runs.ledger import Container, Ledger
 from core.runs.notify import Webhook
@@ -63,6 +64,10 @@ class Pipeline:
     @cached_property
     def history(self) -> History:
         return History(self.state, self.clock)
+
+    @cached_property
+    def earlier(self) -> Earlier:
+        return Earlier(self.history)
 
     def destination(self, kind: str, parameters: Mapping[str, Any]) -> Destination:
         return self.lake() if kind == "lake" else self.sql(parameters)

@@ -4,6 +4,7 @@ import shutil
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -26,6 +27,12 @@ REPORT = "report.json"
 
 class _StoredReport(Document):
     report: Report
+
+
+@lru_cache(4)
+def _parsed(content: bytes) -> _StoredReport:
+    """Most of a run's activities want its report, which for a wide file is long. None may change it."""
+    return _StoredReport.model_validate_json(content)
 
 
 def file_of(output: Output) -> str:
@@ -100,7 +107,7 @@ class Work:
 
     def report(self, flow: str, folder: str) -> Report:
         path = work_path(flow, folder, REPORT)
-        stored = _StoredReport.model_validate_json(self._recent.get(path) or self._store.read(path)[0])
+        stored = _parsed(self._recent.get(path) or self._store.read(path)[0])
         if stored.version > VERSION:
             raise Refused(f"{self._store}/{path} was written by a newer dropflow. Upgrade this one.")
         return stored.report

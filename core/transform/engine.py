@@ -16,7 +16,7 @@ from core.errors import BadFile, FlowError, Outage, Refused, UsageError
 from core.expressions.database import connect, file_list, prepare, quoted, to_sql
 from core.expressions.storage_types import from_duckdb
 from core.expressions.types import Type
-from core.parquet import row_groups, write_parquet
+from core.parquet import Watcher, row_groups, write_parquet
 from core.transform.files import Files
 from core.transform.reading.file import InputFile
 
@@ -61,6 +61,7 @@ class DuckDB:
 
     def __init__(self, files: Files | None = None, within: Path | None = None) -> None:
         self.files = files or Files()
+        self.watchers: dict[Path, Watcher] = {}  # of files that it has yet to write
         self._fetched: dict[Path | InputFile, Path] = {}
         self._folder = TemporaryDirectory(prefix="dropflow-", dir=within, ignore_cleanup_errors=True)
         self.scratch = Path(self._folder.name)
@@ -154,7 +155,7 @@ class DuckDB:
 
     def save(self, batches: "pa.RecordBatchReader", path: Path, ours: bool) -> int:
         with self.files.writing(path) as draft:
-            return write_parquet(batches, draft, "zstd" if ours else "snappy")
+            return write_parquet(batches, draft, "zstd" if ours else "snappy", self.watchers.get(path))
 
     def describe(self, relation: str) -> dict[str, Type]:
         described = self._execute(f"SELECT * FROM {relation} LIMIT 0").description

@@ -8,14 +8,14 @@ from core.errors import FlowError, UsageError, suggest
 from core.flow.base import Step
 from core.flow.graph import reads, upstream
 from core.flow.model import Flow
-from core.flow.steps.ends import Source
+from core.flow.steps.ends import Sink, Source
 from core.transform import rejected
 from core.transform.accounting import Accounts
 from core.transform.build import Build
 from core.transform.compiler import Compiler
 from core.transform.contract import Engine, open_engine
 from core.transform.engine import DuckDB
-from core.transform.job import Job, Part, Spark
+from core.transform.job import ACCEPTED, Job, Part, Spark
 from core.transform.memo import memoize
 from core.transform.reading.file import InputFile
 from core.transform.results import Report, TooManyRejected
@@ -31,6 +31,8 @@ Inputs = Mapping[str, "Sequence[InputFile] | pd.DataFrame"]
 
 def transform_file(job: Job, file: InputFile, out: Path) -> Report:
     """Runs all that is not after `accumulate`. Writes each sink's file and, for `accumulate`, ACCEPTED."""
+    from core.transform.profiler import Profilers
+
     flow = job.flow
     dropped = _dropped(flow).name
     after = {step.name for step in flow.catalogue_steps}
@@ -38,7 +40,11 @@ def transform_file(job: Job, file: InputFile, out: Path) -> Report:
     ends = [s for s in flow.steps if s is flow.accumulate or s.name not in after | read or s.name == dropped]
     with open_engine(job.spark, out) as engine:
         build = Build(job, engine, out, {dropped: [file]}, dropped, keeps_catalogue=True)
-        return _judged(build, _run(build, upstream(ends, flow.steps)), needs_rows=True)
+        files = {sink.name: out / f"{sink.name}.parquet" for sink in flow.steps_of(Sink)}
+        profilers = Profilers(engine, {flow.accumulate.name: out / ACCEPTED} if flow.accumulate else files)
+        report = _run(build, upstream(ends, flow.steps))
+        report.profiles = profilers.finish()
+        return _judged(build, report, needs_rows=True)
 
 
 def build_catalogue(job: Job, parts: Sequence[Part], out: Path, newcomer: Part | None = None) -> Report:

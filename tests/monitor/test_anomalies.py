@@ -5,9 +5,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from core.runs.anomalies import FEWEST_RUNS, RUNS_COMPARED, compare
-from core.transform.profile import profile_rows
+from core.runs.anomalies import FEWEST_RUNS, find_anomalies
+from core.runs.earlier import RUNS_COMPARED, Past
+from core.transform.profiler import profile_file
 from tests.runs.world import csv
+
+
+def compare(run, earlier):
+    return find_anomalies(run, [Past.model_validate(other, from_attributes=True) for other in earlier])
 
 
 @pytest.fixture
@@ -31,7 +36,7 @@ def feed(tmp_path):
         made.rows, made.days = made.rows + rows, made.days + int(random.choice([1, 1, 3]))
         columns |= {name: change(columns[name]) for name, change in changes.items()}
         pq.write_table(pa.table(columns), tmp_path / "rows.parquet")
-        report = SimpleNamespace(profiles=[profile_rows("rows", tmp_path / "rows.parquet")])
+        report = SimpleNamespace(profiles=[profile_file("rows", tmp_path / "rows.parquet")])
         return SimpleNamespace(rows_read=rows, rows_rejected=random.binomial(rows, rejected), report=report)
 
     return run

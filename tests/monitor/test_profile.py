@@ -6,7 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from core.transform.profile import Profile, profile_rows, roughly, shown
+from core.transform.profile import Profile, roughly, shown
+from core.transform.profiler import profile_file
 from core.web.monitor.charts import histogram
 from tests.runs.world import csv
 
@@ -15,7 +16,7 @@ from tests.runs.world import csv
 def profile(tmp_path):
     def of(values, **options):
         pq.write_table(pa.table({"a.b": values}), tmp_path / "rows.parquet", **options)
-        made = profile_rows("rows", tmp_path / "rows.parquet")
+        made = profile_file("rows", tmp_path / "rows.parquet")
         return Profile.model_validate_json(made.model_dump_json())
 
     return of

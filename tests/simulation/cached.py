@@ -7,7 +7,6 @@ from unittest.mock import patch
 
 from core.errors import BadFile
 from core.expressions.database import connect
-from core.runs import attempt
 from core.sinks.lake import folder, parts, publish
 from core.sinks.sql import database, rows
 from core.transform import stages
@@ -61,10 +60,6 @@ def _of_file(real):
     return lambda file, *rest: once((real, file.read_bytes(), *rest), lambda: real(file, *rest))
 
 
-def _profile_rows(name, file, real=attempt.profile_rows):
-    return once((real, name, file.read_bytes()), lambda: real(name, file))
-
-
 def _written(scratch, content):
     file = parts._new_file(scratch)
     file.write_bytes(content)
@@ -106,7 +101,6 @@ def caching():
             (stages, "transform_file", _transform_file),
             (stages, "build_catalogue", _build_catalogue),
             (stages, "rows_standing", _of_file(stages.rows_standing)),
-            (attempt, "profile_rows", _profile_rows),
             (publish, "make_parts", _make_parts),
             (folder, "make_empty", _make_empty),
             (parts, "_footer", _of_file(parts._footer)),

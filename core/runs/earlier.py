@@ -1,0 +1,64 @@
+"""The runs that a new one is compared with."""
+
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property
+from itertools import islice
+
+from core.errors import Refused
+from core.runs.documents import Document, Fields
+from core.runs.history import History, UnknownRun
+from core.runs.records import Summary
+from core.transform.profile import Outline
+
+RUNS_COMPARED = 14
+RUNS_SEARCHED = 200
+
+
+class _Profile(Fields):
+    name: str
+    rows: int
+    columns: list[Outline]
+
+    @cached_property
+    def by_name(self) -> dict[str, Outline]:
+        return {column.name: column for column in self.columns}
+
+
+class _Source(Fields):
+    name: str
+    inferred: dict[str, str] = {}
+
+
+class _Report(Fields):
+    profiles: list[_Profile] = []
+    sources: list[_Source] = []
+
+
+class Past(Document):
+    """The part of a run's record that is compared. The whole takes over twice as long to read."""
+
+    rows_read: int = 0
+    rows_rejected: int = 0
+    report: _Report | None = None
+
+
+class Earlier:
+    """Remembers each flow's last answer, so that the next one needs only the records that have changed."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._last: dict[str, dict[tuple[str, datetime, int], Past]] = {}
+
+    def runs_before(self, run: Summary) -> list[Past]:
+        """Newest first. Only runs whose rows still stand count, so withdrawing a bad file also forgets it."""
+        known, found = self._last.get(run.flow, {}), {}
+        # A damaged or deleted record of another run must not fail this one.
+        with suppress(Refused):
+            recent = islice(self._history.summaries(flow=run.flow, before=run.number), RUNS_SEARCHED)
+            for other in islice((other for other in recent if other.status == "succeeded"), RUNS_COMPARED):
+                key = other.run_id, other.started, other.edition
+                with suppress(Refused, UnknownRun):
+                    found[key] = known.get(key) or self._history.read(other.run_id, Past)
+        self._last[run.flow] = found
+        return list(found.values())
