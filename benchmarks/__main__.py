@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks import deliveries, transforms
+from benchmarks import deliveries, profiles, transforms
 from benchmarks.case import PRODUCT, Case, Round, Timings
 from benchmarks.measure import ROOT, Failed
 
-CASES = transforms.CASES | deliveries.CASES
+CASES = transforms.CASES | deliveries.CASES | profiles.CASES
 HEADER = (
     "| Case | Rows | Program | Seconds | Peak memory, MB | Peak temporary disk, MB | dropflow | Target |\n"
     "|---|--:|---|--:|--:|--:|---|---|"

@@ -42,7 +42,7 @@ def _blob_account() -> Iterator[str]:
         yield server.new_account()
 
 
-def _records(printed: str) -> list[dict[str, Any]]:
+def succeeded(printed: str) -> list[dict[str, Any]]:
     records = [json.loads(line) for line in printed.splitlines()]
     if not records or any(record["status"] != "succeeded" for record in records):
         raise Failed(f"A run did not succeed.\n{printed}")
@@ -55,7 +55,7 @@ def _run(home: Path, odbc: str | None, *files: Path, cores: int | None = None, *
     scratch = home if "DROPFLOW_STORAGE" in settings else home / ".scratch"
     command = (*DROPFLOW, "run", *files, "--home", home, "--json", "--param=max_rejected=1")
     timing = measure(*command, settings=settings, cores=cores, folders=[scratch])
-    _records(timing.printed)
+    succeeded(timing.printed)
     return timing
 
 
@@ -76,7 +76,7 @@ def first_load(round_: Round, postgres: bool) -> Timings:
         ours = _run(home, odbc, movies)
         if round_.check:
             save_outputs(home, odbc, round_.folder(PRODUCT))
-    run_id = _records(ours.printed)[0]["run_id"]
+    run_id = succeeded(ours.printed)[0]["run_id"]
     with _database(postgres) as odbc:
         theirs = measure(PEERS / "movies_pandas.py", movies, peer_home, run_id, *filter(None, [odbc]))
         if round_.check:
@@ -115,7 +115,7 @@ def serve(round_: Round) -> Timings:
             for file in files:
                 time.sleep(2)  # for the server to start, or to come to rest
                 staging.write(f"movies/{file.name}", file)
-                seconds.append(_records(process.stdout.readline())[0]["seconds"])
+                seconds.append(succeeded(process.stdout.readline())[0]["seconds"])
     check_tables(round_, home, None, files)
     first, second = (replace(timing, seconds=taken) for taken in seconds)
     return {PRODUCT: second, "the first drop after starting": first}
@@ -143,7 +143,9 @@ def many_drops(round_: Round) -> Timings:
     }
     check_tables(round_, home, None, files)
     return {
-        name: replace(command, seconds=median(record["seconds"] for record in _records(command.printed)[-5:]))
+        name: replace(
+            command, seconds=median(record["seconds"] for record in succeeded(command.printed)[-5:])
+        )
         for name, command in commands.items()
     }
 

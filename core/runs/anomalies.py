@@ -3,11 +3,10 @@
 import math
 from collections.abc import Iterator, Sequence
 from statistics import median
-from typing import NamedTuple
 
-from core.runs.earlier import Past
+from core.runs.earlier import Past, Seen
 from core.runs.records import Anomaly, RunRecord
-from core.transform.profile import Kind, Measures, Outline, roughly
+from core.transform.profile import Kind, Measures, roughly
 
 FEWEST_RUNS = 3
 FEWEST_VALUES = 10
@@ -23,28 +22,17 @@ MOVING_SHARE = 0.001  # 20261231 is followed by 20270101, and 202612 by 202701
 STANDARD_ERRORS = 4
 
 
-class _Seen(NamedTuple):
-    """A column in one run."""
-
-    column: Outline
-    rows: int
-
-    @property
-    def values(self) -> int:
-        return self.rows - self.column.nulls
-
-
 def find_anomalies(record: RunRecord, earlier: Sequence[Past]) -> list[Anomaly]:
     if len(earlier) < FEWEST_RUNS or not record.report:
         return []
     found = [*_volume(record, earlier), *_rejects(record, earlier)]
     for profile in record.report.profiles:
-        pasts = [t for run in earlier if run.report for t in run.report.profiles if t.name == profile.name]
+        pasts = [
+            t.seen for run in earlier if run.report for t in run.report.profiles if t.name == profile.name
+        ]
         for column in profile.columns:
-            if column.kind == "text" and column.nulls <= NULL_POINTS * profile.rows:
-                continue  # only its nulls could be unusual
-            now, name = _Seen(column, profile.rows), column.name
-            before = [_Seen(past.by_name[name], past.rows) for past in pasts if name in past.by_name]
+            now, name = Seen(column, profile.rows), column.name
+            before = [past[name] for past in pasts if name in past]
             found += [
                 Anomaly(kind=kind, table=profile.name, column=name, message=message)
                 for kind, message in (*_nulls(now, before), *_values(now, before))
@@ -88,9 +76,11 @@ def _by_chance(rows: int, share: float) -> float:
     return rows * share + STANDARD_ERRORS * math.sqrt(rows * share * max(1 - share, 0)) + 2
 
 
-def _nulls(now: _Seen, before: Sequence[_Seen]) -> Iterator[tuple[str, str]]:
+def _nulls(now: Seen, before: Sequence[Seen]) -> Iterator[tuple[str, str]]:
+    if now.rows < FEWEST_VALUES or now.column.nulls <= NULL_POINTS * now.rows:
+        return
     shares = [seen.column.nulls / seen.rows for seen in before if seen.rows >= FEWEST_VALUES]
-    if len(shares) < FEWEST_RUNS or now.rows < FEWEST_VALUES:
+    if len(shares) < FEWEST_RUNS:
         return
     share, (_, most) = now.column.nulls / now.rows, _usual(shares)
     if share > most + NULL_POINTS and now.column.nulls > _by_chance(now.rows, most):
@@ -101,11 +91,13 @@ def _nulls(now: _Seen, before: Sequence[_Seen]) -> Iterator[tuple[str, str]]:
         )
 
 
-def _values(now: _Seen, before: Sequence[_Seen]) -> Iterator[tuple[str, str]]:
+def _values(now: Seen, before: Sequence[Seen]) -> Iterator[tuple[str, str]]:
     name, kind, new = now.column.name, now.column.kind, now.column.spread
+    if kind == "text" or not new:
+        return
     alike = [seen for seen in before if seen.column.kind == kind and seen.values >= FEWEST_VALUES]
     old = [seen.column.spread for seen in alike if seen.column.spread]
-    if kind == "text" or not new or len(old) < FEWEST_RUNS:
+    if len(old) < FEWEST_RUNS:
         return
     least, most = _usual([s.least for s in old])[0], _usual([s.most for s in old])[1]
     low, high = _usual([s.median for s in old])

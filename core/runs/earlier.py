@@ -1,6 +1,7 @@
 """The runs that a new one is compared with."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from itertools import islice
@@ -15,14 +16,26 @@ RUNS_COMPARED = 14
 RUNS_SEARCHED = 200
 
 
+@dataclass(slots=True)
+class Seen:
+    """A column in one run."""
+
+    column: Outline
+    rows: int
+
+    @property
+    def values(self) -> int:
+        return self.rows - self.column.nulls
+
+
 class _Profile(Fields):
     name: str
     rows: int
     columns: list[Outline]
 
     @cached_property
-    def by_name(self) -> dict[str, Outline]:
-        return {column.name: column for column in self.columns}
+    def seen(self) -> dict[str, Seen]:
+        return {column.name: Seen(column, self.rows) for column in self.columns}
 
 
 class _Source(Fields):

@@ -7,7 +7,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -35,7 +35,11 @@ class Sample:
     nulls: int
     present: int  # values in the whole column
     ends: list[float]  # among which are the whole column's least and most
-    chunks: list[pa.Array]  # with no null
+    chunks: list[pa.Array]
+    seen: int = field(init=False)  # values in those
+
+    def __post_init__(self) -> None:
+        self.seen = sum(len(chunk) - chunk.null_count for chunk in self.chunks)
 
 
 @cache
@@ -67,7 +71,7 @@ def ends_of(values: pa.ChunkedArray) -> list[float]:
 def summarise(samples: Sequence[Sample]) -> list[ColumnProfile]:
     alike: dict[pa.DataType, list[Sample]] = defaultdict(list)
     for sample in samples:
-        if sample.chunks:
+        if sample.seen:
             alike[sample.type].append(sample)
     found = {column.name: column for group in alike.values() for column in _of_one_type(group)}
     return [
@@ -77,11 +81,11 @@ def summarise(samples: Sequence[Sample]) -> list[ColumnProfile]:
 
 
 def _of_one_type(samples: Sequence[Sample]) -> list[ColumnProfile]:
-    columns = [pa.concat_arrays(s.chunks) if len(s.chunks) > 1 else s.chunks[0] for s in samples]
-    seen, present = np.array([len(column) for column in columns]), np.array([s.present for s in samples])
+    values = pa.concat_arrays([chunk for sample in samples for chunk in sample.chunks]).drop_null()
+    seen, present = np.array([s.seen for s in samples]), np.array([s.present for s in samples])
     kind = kind_of(samples[0].type)
-    distinct, tops = _frequencies(columns, seen, present)
-    spreads = [None] * len(samples) if kind == "boolean" else _spreads(samples, _measures(columns, seen))
+    distinct, tops = _frequencies(values, seen, present)
+    spreads = [None] * len(samples) if kind == "boolean" else _spreads(samples, _measures(values, seen))
     return [
         ColumnProfile(name=sample.name, kind=kind, nulls=sample.nulls, distinct=count, top=top, spread=spread)
         for sample, count, top, spread in zip(samples, distinct, tops, spreads, strict=True)
@@ -89,13 +93,14 @@ def _of_one_type(samples: Sequence[Sample]) -> list[ColumnProfile]:
 
 
 def _frequencies(
-    columns: Sequence[pa.Array], seen: Integers, present: Integers
+    columns: pa.Array, seen: Integers, present: Integers
 ) -> tuple[list[int], list[list[tuple[str, int]]]]:
-    """Each column's count of distinct values, and its commonest ones."""
-    counted = [column.value_counts() for column in columns]
+    """Of columns laid end to end: each one's count of distinct values, and its commonest ones."""
+    spans = zip((np.cumsum(seen) - seen).tolist(), seen.tolist(), strict=True)
+    counted = [columns.slice(*span).value_counts() for span in spans]
     different = np.array([len(one) for one in counted])
     values, times = pa.concat_arrays(counted).flatten()
-    counts, owners = to_integers(times), np.repeat(np.arange(len(columns)), different)
+    counts, owners = to_integers(times), np.repeat(np.arange(len(seen)), different)
     once = np.add.reduceat(counts == 1, np.cumsum(different) - different, dtype=int)
     # Haas and Stokes's estimator, which is exact when the sample is everything.
     distinct = seen * different / (seen - once + once * seen / present)
@@ -104,7 +109,7 @@ def _frequencies(
     common = common[np.lexsort((-counts[common], owners[common]))]
     common = common[np.arange(len(common)) - owners[common].searchsorted(owners[common]) < TOP_VALUES]
     rows = counts[common] * present[owners[common]] / seen[owners[common]]
-    tops: list[list[tuple[str, int]]] = [[] for _ in columns]
+    tops: list[list[tuple[str, int]]] = [[] for _ in seen]
     for owner, text, count in zip(
         owners[common].tolist(), _spelt(values.take(integers(common))), _whole(rows), strict=True
     ):
@@ -121,15 +126,15 @@ def _spelt(values: pa.Array) -> list[str]:
     return texts
 
 
-def _measures(columns: Sequence[pa.Array], seen: Integers) -> Floats:
+def _measures(values: pa.Array, seen: Integers) -> Floats:
     """A row for each column: its finite measures in order, and then infinity."""
-    values, type_ = pa.concat_arrays(columns), columns[0].type
+    type_ = values.type
     if (kind := kind_of(type_)) == "text":
         values = pc.utf8_length(values)
     elif kind in ("date", "timestamp"):
         values = values.view(pa.int32() if kind == "date" else pa.int64())
     floats = np.from_dlpack(values.cast(pa.float64(), safe=False)).view(np.float64) / _ticks(type_)
-    table = np.full((len(columns), seen.max()), np.inf)
+    table = np.full((len(seen), seen.max()), np.inf)
     table[np.arange(seen.max()) < seen[:, None]] = np.where(np.isfinite(floats), floats, np.inf)
     table.sort()
     return table
@@ -149,7 +154,7 @@ def _spreads(samples: Sequence[Sample], table: Floats) -> list[Spread | None]:
         marks[:, [0, -1]] = ends
     edges, steps = _edges(marks[:, :1], marks[:, -1:], kind_of(samples[0].type))
     below = np.array([row.searchsorted(cuts) for row, cuts in zip(table, edges, strict=True)])
-    scale = np.array([[s.present / sum(map(len, s.chunks))] for s in samples])
+    scale = np.array([[s.present / s.seen] for s in samples])
     bins = np.rint(np.diff(below, prepend=0) * scale).astype(int).tolist()
     if samples[0].type == pa.float32():
         marks = marks.astype(np.float32).astype(str).astype(float)  # or 0.1 would read 0.100000001490116

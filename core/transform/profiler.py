@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from core.transform.contract import Engine
@@ -23,6 +24,7 @@ MOST_ROWS = 20_000
 MOST_CELLS = 200_000  # so a wide file gives fewer rows
 FEWEST_ROWS = 200
 MOST_BYTES = 16_000_000  # and so does long text
+FEW_NULLS = 1000  # are cheaper to drop later, from all the columns at once
 
 _AUDIT_COLUMNS = ("pipeline_run_id", "source_file_name")
 
@@ -64,15 +66,16 @@ class _Column:
     type: pa.DataType
     present: int = 0  # values that are not null
     ends: list[float] = field(default_factory=list)  # of each row group
-    drawn: list[tuple[pa.ChunkedArray, int]] = field(default_factory=list)  # and from how many values
+    drawn: list[tuple[pa.ChunkedArray, float]] = field(default_factory=list)  # with the chance that each had
 
 
 class Profiler:
+    """A value's chance is the sample's size over its column's, so a sparse column keeps all that it has."""
+
     def __init__(self, name: str) -> None:
         self.name, self.rows = name, 0
         self._columns: dict[int, _Column] = {}  # by place
         self._most, self._bytes = MOST_ROWS, 0
-        self._draws: dict[tuple[int, int], pa.Array] = {}
 
     def add(self, rows: pa.Table) -> None:
         if not self._columns:
@@ -82,41 +85,48 @@ class Profiler:
                 if not name.startswith("_dropflow_") and name not in _AUDIT_COLUMNS
             }
             self._most = min(MOST_ROWS, max(MOST_CELLS // max(len(self._columns), 1), FEWEST_ROWS))
-        self.rows, self._bytes = self.rows + len(rows), self._bytes + rows.nbytes
+        lots = _Lots(seed=self.rows)
+        self.rows, self._bytes = self.rows + len(rows), self._bytes + rows.get_total_buffer_size()
         if self._bytes > MOST_BYTES:
             self._most = min(self._most, math.ceil(self.rows * MOST_BYTES / self._bytes))
         for place, column in self._columns.items():
             values = rows.column(place)
-            present = len(values) - values.null_count
-            column.present += present
-            if present and kind_of(column.type) != "other":
-                values = values.drop_null() if values.null_count else values
+            column.present += len(values) - values.null_count
+            if values.null_count < len(values) and kind_of(column.type) != "other":
                 column.ends += ends_of(values)
-                column.drawn.append((self._share(values, present, column), present))
-        self._draws.clear()
+                drawn = lots.draw(values, chance := self._chance(column))
+                column.drawn.append((drawn.drop_null() if drawn.null_count > FEW_NULLS else drawn, chance))
 
     def profile(self) -> Profile:
-        samples = [
-            Sample(
-                column.name,
-                column.type,
-                nulls=self.rows - column.present,
-                present=column.present,
-                ends=column.ends,
-                # An early row group gave more than its share, which was not known yet.
-                chunks=[c for values, of in column.drawn for c in self._share(values, of, column).chunks],
-            )
-            for column in self._columns.values()
-        ]
-        estimated = self.rows > self._most
-        return Profile(name=self.name, rows=self.rows, estimated=estimated, columns=summarise(samples))
+        lots = _Lots(seed=self.rows)
 
-    def _share(self, values: pa.ChunkedArray, of: int, column: _Column) -> pa.ChunkedArray:
-        """As many of the values as their row group, which had `of`, is due among those so far."""
-        draw = len(values), math.ceil(of * self._most / column.present)
-        if draw[1] >= draw[0]:
+        def sample(column: _Column) -> Sample:
+            # Values that came early had too good a chance, as the column's size was not known yet.
+            pieces = (lots.draw(values, self._chance(column) / chance) for values, chance in column.drawn)
+            chunks = [chunk for piece in pieces for chunk in piece.chunks]
+            return Sample(
+                column.name, column.type, self.rows - column.present, column.present, column.ends, chunks
+            )
+
+        columns = summarise([sample(column) for column in self._columns.values()])
+        return Profile(name=self.name, rows=self.rows, estimated=self.rows > self._most, columns=columns)
+
+    def _chance(self, column: _Column) -> float:
+        return min(self._most / column.present, 1)
+
+
+class _Lots:
+    """A random number for each row, which all the columns share."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed, self._numbers = seed, np.empty(0)
+        self._last: tuple[tuple[int, float], pa.Array] | None = None
+
+    def draw(self, values: pa.ChunkedArray, chance: float) -> pa.ChunkedArray:
+        if chance >= 1:
             return values
-        if draw not in self._draws:
-            random = np.random.default_rng([self.rows, *draw])
-            self._draws[draw] = integers(np.sort(random.choice(*draw, replace=False, shuffle=False)))
-        return values.take(self._draws[draw])
+        if len(self._numbers) < len(values):
+            self._numbers = np.from_dlpack(pc.random(len(values), initializer=self._seed)).view(float)
+        if not self._last or self._last[0] != (len(values), chance):
+            self._last = (len(values), chance), integers((self._numbers[: len(values)] < chance).nonzero()[0])
+        return values.take(self._last[1])

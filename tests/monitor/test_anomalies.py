@@ -115,7 +115,22 @@ def test_runs_are_compared_once_there_are_three_whose_rows_stand(world):
     assert drop("e", 10).anomalies == [anomaly]
 
 
-def test_a_damaged_earlier_record_does_not_fail_a_run(world):
-    first = world.drop("a.csv", csv(a=1))
-    world.pipeline.state.write(f"runs/{first.run_id}.json", b"damaged")
-    assert world.drop("b.csv", csv(b=1)).status == "succeeded"
+def test_a_damaged_earlier_record_is_passed_over(world):
+    def drop(name, scale):
+        return world.drop(f"{name}.csv", csv(**{f"{name}{n}": (50 + n) * scale for n in range(20)}))
+
+    *_, last = (drop(name, 1) for name in "abcd")
+    world.pipeline.state.write(f"runs/{last.run_id}.json", b"damaged")
+    odd = drop("e", 10)
+    assert (odd.status, [anomaly.kind for anomaly in odd.anomalies]) == ("succeeded", ["scale"])
+
+
+def test_a_warm_process_reads_only_the_earlier_records_that_have_changed(world):
+    def drop(name):
+        return world.drop(f"{name}.csv", csv(**{f"{name}{n}": 50 + n for n in range(20)}))
+
+    a, b, _, d = (drop(name) for name in "abcd")
+    world.rerun(b, bonus=1000)
+    world.calls.clear()
+    drop("e")
+    assert [f"state.read runs/{run.run_id}.json" in world.calls for run in (a, b, d)] == [False, True, True]

@@ -1,4 +1,6 @@
 import math
+import random
+from collections import Counter
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -7,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from core.transform.profile import Profile, roughly, shown
-from core.transform.profiler import profile_file
+from core.transform.profiler import MOST_BYTES, Profiler, profile_file
 from core.web.monitor.charts import histogram
 from tests.runs.world import csv
 
@@ -93,11 +95,54 @@ def test_a_large_sorted_file_has_an_exact_range_and_close_estimates(profile):
     assert column.spread.bins == pytest.approx([200_000 / 24] * 24, rel=0.15)
 
 
-@pytest.mark.parametrize("statistics", [True, False])
-def test_text_is_found_in_whichever_row_group_has_it(profile, statistics):
-    values = [None] * 2 + ["a"] * 2 + [None] * 6
-    (column,) = profile(values, row_group_size=2, write_statistics=statistics).columns
-    assert (column.nulls, column.top) == (8, [("a", 2)])
+def test_a_sparse_column_of_a_large_file_keeps_all_its_values(profile):
+    values = [None] * 70_000 + ["a", "b", "a"] + [None] * 130_000
+    (column,) = profile(values, row_group_size=30_000).columns
+    assert (column.nulls, column.distinct, column.top) == (200_000, 2, [("a", 2)])
+
+
+def test_every_row_group_has_its_share_of_the_sample(profile):
+    values = [letter for letter in "abcde" for _ in range(40_000)]
+    (column,) = profile(values, row_group_size=25_000).columns
+    assert dict(column.top) == pytest.approx(dict.fromkeys("abcde", 40_000), rel=0.08)
+
+
+def test_the_range_of_a_large_file_is_exact_beside_values_that_are_not_finite(profile):
+    spread = profile([math.inf, math.nan, -7.5, 99.0, -math.inf] + [1.0] * 200_000).columns[0].spread
+    assert (spread.least, spread.median, spread.most) == (-7.5, 1, 99)
+
+
+def test_long_text_is_not_all_held_in_memory():
+    profiler, before = Profiler("rows"), pa.total_allocated_bytes()
+    for group in range(10):
+        profiler.add(pa.table({"text": [f"{group}" * 20_000] * 1000}))
+    assert pa.total_allocated_bytes() - before < 4 * MOST_BYTES
+    found = profiler.profile()
+    assert (found.estimated, found.columns[0].distinct, found.columns[0].spread.most) == (True, 10, 20_000)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_columns_that_share_a_type_are_each_counted_on_their_own(seed):
+    draw = random.Random(seed)
+
+    def values(make):
+        blank, most = draw.choice([0, 0.5, 0.98, 1]), draw.choice([1, 3, 30, 10**6])
+        return [None if draw.random() < blank else make(draw.randrange(most)) for _ in range(150)]
+
+    kinds = [(int, pa.int64()), (str, pa.string()), (lambda n: n + 0.25, pa.float64())] * 15
+    table = pa.table({f"c{n}": pa.array(values(make), type_) for n, (make, type_) in enumerate(kinds)})
+    profiler = Profiler("rows")
+    for start in (0, 50, 100):
+        profiler.add(table.slice(start, 50))
+    for column, listed in zip(profiler.profile().columns, table.to_pydict().values(), strict=True):
+        counts = Counter(value for value in listed if value is not None)
+        assert (column.nulls, column.distinct or 0) == (listed.count(None), len(counts))
+        assert column.top == [(str(value), rows) for value, rows in counts.most_common(5) if rows > 1]
+        if counts:
+            measures = sorted(len(v) if column.kind == "text" else v for v in counts.elements())
+            spread, middle = column.spread, measures[round((len(measures) - 1) / 2)]
+            assert (spread.least, spread.median, spread.most) == (measures[0], middle, measures[-1])
+            assert sum(spread.bins) == len(measures)
 
 
 def test_top_values_of_a_large_file_are_scaled_up(profile):
@@ -115,3 +160,27 @@ def test_a_run_profiles_its_own_file(world, flow, steps):
     for profile in profiles:
         assert [column.name for column in profile.columns] == ["id", "score"]
         assert (profile.rows, profile.columns[1].spread.most) == (2, 20)
+
+
+def test_rows_seen_on_their_way_give_the_profile_of_the_file_written(world):
+    world.deploy("""
+steps:
+  - source: file
+    columns: {id: string, score: integer}
+  - derive: more
+    columns:
+      amount: toDecimal(score, 10, 2)
+      share: toFloat(score / 10)
+      day: addDays(toDate('2026-01-01'), score)
+      moment: toTimestamp(toLong(score) * 1000)
+      high: score > 5
+      parts: array(id)
+      nothing: toString(null())
+  - {sink: all, from: more}
+  - {filter: none, from: more, where: score < 0}
+  - {sink: empty, from: none}
+""")
+    seen, empty = world.drop("a.csv", csv(a=1, b=20, c=20, d="")).report.profiles
+    (file,) = (world.home / "lake" / "all").rglob("*.parquet")
+    assert seen == profile_file("all", file)
+    assert (empty.rows, [c.name for c in empty.columns]) == (0, [c.name for c in seen.columns])
