@@ -59,7 +59,7 @@ def main() -> None:
 
 def start() -> None:
     """The process's entry point. On a small file most of its time is starting and stopping."""
-    gc.set_threshold(1_000_000)  # imports make many objects and no garbage
+    gc.set_threshold(400_000)  # imports make many objects and no garbage
     atexit.register(gc.freeze)  # nor is there any point in collecting on the way out
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's idle threads spin
     trouble = logging.StreamHandler()

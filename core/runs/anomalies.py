@@ -35,7 +35,7 @@ def find_anomalies(record: RunRecord, earlier: Sequence[Past]) -> list[Anomaly]:
             before = [past[name] for past in pasts if name in past]
             found += [
                 Anomaly(kind=kind, table=profile.name, column=name, message=message)
-                for kind, message in (*_nulls(now, before), *_values(now, before))
+                for kind, message in (*_nulls(now, before), *_values(now, before, profile.sample_size))
             ]
     return found[:MOST_ANOMALIES]
 
@@ -91,7 +91,7 @@ def _nulls(now: Seen, before: Sequence[Seen]) -> Iterator[tuple[str, str]]:
         )
 
 
-def _values(now: Seen, before: Sequence[Seen]) -> Iterator[tuple[str, str]]:
+def _values(now: Seen, before: Sequence[Seen], sample_size: int) -> Iterator[tuple[str, str]]:
     name, kind, new = now.column.name, now.column.kind, now.column.spread
     if kind == "text" or not new:
         return
@@ -117,7 +117,7 @@ def _values(now: Seen, before: Sequence[Seen]) -> Iterator[tuple[str, str]]:
         judged = (new.least, new.most) if sharp else (new.median,)
         if enough and not all(least - leap <= value <= most + leap for value in judged):
             yield far
-    elif enough and kind in ("whole", "number") and _is_rescaled(new, now.values, old):
+    elif enough and kind in ("whole", "number") and _is_rescaled(new, min(now.values, sample_size), old):
         middle = f"Its median is {roughly(kind, new.median)}, and was {span(low, high)}"
         yield "scale", f'"{name}" seems to be on another scale: {ranges}. {middle}.'
     elif enough and not least <= new.median <= most:
@@ -135,7 +135,7 @@ def _leap(kind: Kind, least: float, most: float) -> float:
 
 
 def _is_rescaled(new: Measures, values: int, old: Sequence[Measures]) -> bool:
-    """The middle and the top have both moved by a factor, and by more than a small file's luck."""
+    """The middle and the top have both moved by a factor, and by more than a small sample's luck."""
     (low, high), (low_top, high_top) = _usual([s.median for s in old]), _usual([s.p95 for s in old])
     shrunk = new.median * SCALE_FACTOR < low and new.p95 * SCALE_FACTOR < low_top
     grown = new.median > high * SCALE_FACTOR and new.p95 > high_top * SCALE_FACTOR

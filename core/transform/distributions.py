@@ -1,14 +1,8 @@
-"""From samples to column profiles.
-
-A call into Arrow or numpy costs as much as hundreds of values, so the columns of a type share each one.
-"""
+"""From a sample of columns to their profiles."""
 
 import math
 import re
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -24,25 +18,21 @@ LONGEST_VALUE = 80
 
 Floats = NDArray[np.float64]
 
-_QUANTILES = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+_MARKS = np.array([0, 0.05, 0.25, 0.5, 0.75, 0.95, 1])  # of a `Spread`
 _TICKS_A_DAY = {"s": 86400, "ms": 86400e3, "us": 86400e6, "ns": 86400e9}
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True)
 class Sample:
-    name: str
-    type: pa.DataType
-    nulls: int
-    present: int  # values in the whole column
-    ends: list[float]  # among which are the whole column's least and most
-    chunks: list[pa.Array]
-    seen: int = field(init=False)  # values in those
+    """Of columns that share a type. Each array but `values` has an entry for each column."""
 
-    def __post_init__(self) -> None:
-        self.seen = sum(len(chunk) - chunk.null_count for chunk in self.chunks)
+    names: list[str]
+    values: pa.Array  # column after column, with no null
+    seen: Integers  # how many of those
+    present: Integers  # values in the whole column
+    ends: Floats  # the least and most of those, unless they are text
 
 
-@cache
 def kind_of(type_: pa.DataType) -> Kind:
     tests: dict[Kind, bool] = {
         "whole": pa.types.is_integer(type_),
@@ -56,65 +46,53 @@ def kind_of(type_: pa.DataType) -> Kind:
 
 
 def ends_of(values: pa.ChunkedArray) -> list[float]:
-    """The least and the most, as a `Spread` measures them. None for text, whose lengths are sampled."""
-    kind = kind_of(values.type)
-    if kind in ("text", "boolean"):
-        return []
-    found = (end for end in pc.min_max(values).values() if end.is_valid)
-    ends = [
-        end.value / _ticks(values.type) if kind in ("date", "timestamp") else float(end.as_py())
-        for end in found
-    ]
-    return ends if all(map(math.isfinite, ends)) else ends_of(values.filter(pc.is_finite(values)))
+    """The least and the most finite values, as a `Spread` measures them, or NaN."""
+    ends = list(pc.min_max(values).values())
+    if not ends[0].is_valid:
+        return [math.nan] * 2
+    if pa.types.is_temporal(type_ := values.type):
+        return [end.value / _ticks(type_) for end in ends]
+    floats = [float(end.as_py()) for end in ends]
+    return floats if all(map(math.isfinite, floats)) else ends_of(values.filter(pc.is_finite(values)))
 
 
-def summarise(samples: Sequence[Sample]) -> list[ColumnProfile]:
-    alike: dict[pa.DataType, list[Sample]] = defaultdict(list)
-    for sample in samples:
-        if sample.seen:
-            alike[sample.type].append(sample)
-    found = {column.name: column for group in alike.values() for column in _of_one_type(group)}
-    return [
-        found.get(one.name) or ColumnProfile(name=one.name, kind=kind_of(one.type), nulls=one.nulls)
-        for one in samples
-    ]
+def summarise(sample: Sample, rows: int) -> list[ColumnProfile]:
+    kind, nulls = kind_of(sample.values.type), (rows - sample.present).tolist()
+    columns = [ColumnProfile(name, kind, count) for name, count in zip(sample.names, nulls, strict=True)]
+    [at] = sample.seen.nonzero()
+    if len(at):
+        values, seen, present = sample.values, sample.seen[at], sample.present[at]
+        filled = [columns[place] for place in at.tolist()]
+        _add_frequencies(filled, values, seen, present)
+        if kind != "boolean":
+            _add_spreads(filled, _measures(values, seen), sample.ends[at], present / seen, values.type)
+    return columns
 
 
-def _of_one_type(samples: Sequence[Sample]) -> list[ColumnProfile]:
-    values = pa.concat_arrays([chunk for sample in samples for chunk in sample.chunks]).drop_null()
-    seen, present = np.array([s.seen for s in samples]), np.array([s.present for s in samples])
-    kind = kind_of(samples[0].type)
-    distinct, tops = _frequencies(values, seen, present)
-    spreads = [None] * len(samples) if kind == "boolean" else _spreads(samples, _measures(values, seen))
-    return [
-        ColumnProfile(name=sample.name, kind=kind, nulls=sample.nulls, distinct=count, top=top, spread=spread)
-        for sample, count, top, spread in zip(samples, distinct, tops, spreads, strict=True)
-    ]
-
-
-def _frequencies(
-    columns: pa.Array, seen: Integers, present: Integers
-) -> tuple[list[int], list[list[tuple[str, int]]]]:
-    """Of columns laid end to end: each one's count of distinct values, and its commonest ones."""
+def _add_frequencies(
+    columns: list[ColumnProfile], values: pa.Array, seen: Integers, present: Integers
+) -> None:
     spans = zip((np.cumsum(seen) - seen).tolist(), seen.tolist(), strict=True)
-    counted = [columns.slice(*span).value_counts() for span in spans]
+    counted = [values.slice(*span).value_counts() for span in spans]
     different = np.array([len(one) for one in counted])
     values, times = pa.concat_arrays(counted).flatten()
-    counts, owners = to_integers(times), np.repeat(np.arange(len(seen)), different)
-    once = np.add.reduceat(counts == 1, np.cumsum(different) - different, dtype=int)
+    counts, starts = to_integers(times), np.cumsum(different) - different
+    once = np.add.reduceat(counts == 1, starts, dtype=int)
     # Haas and Stokes's estimator, which is exact when the sample is everything.
     distinct = seen * different / (seen - once + once * seen / present)
+    for column, count in zip(columns, distinct.tolist(), strict=True):
+        column.distinct = round(count)
+
     # In a sample, a value that turns up a few times may be as rare as any other.
-    common = np.flatnonzero(counts >= np.repeat(np.where(seen == present, 2, 10), different))
-    common = common[np.lexsort((-counts[common], owners[common]))]
-    common = common[np.arange(len(common)) - owners[common].searchsorted(owners[common]) < TOP_VALUES]
-    rows = counts[common] * present[owners[common]] / seen[owners[common]]
-    tops: list[list[tuple[str, int]]] = [[] for _ in seen]
-    for owner, text, count in zip(
-        owners[common].tolist(), _spelt(values.take(integers(common))), _whole(rows), strict=True
-    ):
-        tops[owner].append((text if len(text) <= LONGEST_VALUE else text[:LONGEST_VALUE] + "…", count))
-    return _whole(distinct), tops
+    [common] = (counts >= np.repeat(np.where(seen == present, 2, 10), different)).nonzero()
+    owners = starts.searchsorted(common, "right") - 1
+    common = common[np.lexsort((-counts[common], owners))]
+    top = np.arange(len(owners)) - owners.searchsorted(owners) < TOP_VALUES
+    common, owners = common[top], owners[top]
+    texts, rows = _spelt(values.take(integers(common))), counts[common] * present[owners] / seen[owners]
+    for owner, text, count in zip(owners.tolist(), texts, rows.tolist(), strict=True):
+        cut = text if len(text) <= LONGEST_VALUE else text[:LONGEST_VALUE] + "…"
+        columns[owner].top.append((cut, round(count)))
 
 
 def _spelt(values: pa.Array) -> list[str]:
@@ -144,28 +122,24 @@ def _ticks(type_: pa.DataType) -> float:
     return _TICKS_A_DAY[type_.unit] if pa.types.is_timestamp(type_) else 1
 
 
-def _spreads(samples: Sequence[Sample], table: Floats) -> list[Spread | None]:
-    finite = (table < np.inf).sum(axis=1)
-    places = np.rint(np.maximum(finite - 1, 0)[:, None] * [0, *_QUANTILES, 1]).astype(int)
-    marks = np.where(finite[:, None], np.take_along_axis(table, places, axis=1), 0)
-    if kind_of(samples[0].type) != "text":
-        ends = np.array([(min(s.ends, default=0), max(s.ends, default=0)) for s in samples], float)
-        marks = marks.clip(ends[:, :1], ends[:, 1:])
-        marks[:, [0, -1]] = ends
-    edges, steps = _edges(marks[:, :1], marks[:, -1:], kind_of(samples[0].type))
-    below = np.array([row.searchsorted(cuts) for row, cuts in zip(table, edges, strict=True)])
-    scale = np.array([[s.present / s.seen] for s in samples])
-    bins = np.rint(np.diff(below, prepend=0) * scale).astype(int).tolist()
-    if samples[0].type == pa.float32():
+def _add_spreads(
+    columns: list[ColumnProfile], table: Floats, ends: Floats, scale: Floats, type_: pa.DataType
+) -> None:
+    kind, finite = kind_of(type_), (table < np.inf).sum(axis=1)
+    [at] = finite.nonzero()
+    marks = table[at[:, None], np.rint((finite[at, None] - 1) * _MARKS).astype(int)]
+    if kind != "text":
+        marks = marks.clip(ends[at, :1], ends[at, 1:])  # Arrow rounds a decimal less well than Python
+        marks[:, [0, -1]] = ends[at]
+    edges, steps = _edges(marks[:, :1], marks[:, -1:], kind)
+    below = np.array([table[place].searchsorted(cuts) for place, cuts in zip(at, edges, strict=True)])
+    bins = np.rint(np.diff(below.reshape(-1, BINS), prepend=0) * scale[at, None]).astype(int)
+    if type_ == pa.float32():
         marks = marks.astype(np.float32).astype(str).astype(float)  # or 0.1 would read 0.100000001490116
-    return [
-        Spread(least=least, p5=p5, p25=p25, median=median, p75=p75, p95=p95, most=most, bins=rows[:bars])
-        if any_finite
-        else None
-        for (least, p5, p25, median, p75, p95, most), rows, bars, any_finite in zip(
-            marks.tolist(), bins, steps.tolist(), finite.tolist(), strict=True
-        )
-    ]
+    for place, own, rows, bars in zip(
+        at.tolist(), marks.tolist(), bins.tolist(), steps.tolist(), strict=True
+    ):
+        columns[place].spread = Spread(*[*own, rows[:bars]])
 
 
 def _edges(least: Floats, most: Floats, kind: Kind) -> tuple[Floats, Integers]:
@@ -178,8 +152,3 @@ def _edges(least: Floats, most: Floats, kind: Kind) -> tuple[Floats, Integers]:
         edges = np.where(exact, least + width * n, edges)
         steps = np.where(exact, (most - least) // width + 1, steps).astype(int)
     return np.where(n < steps, edges, np.inf), steps[:, 0]
-
-
-def _whole(values: Floats) -> list[int]:
-    rounded: list[int] = np.rint(values).astype(int).tolist()
-    return rounded

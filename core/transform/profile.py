@@ -51,6 +51,7 @@ class Profile(BaseModel):
     name: str  # of the step whose rows these are
     rows: int
     estimated: bool  # distinct values, top values, quantiles, bins and text lengths are from a sample
+    sample_size: int = 1000  # of each column, about; a record without it had at least this
     columns: list[ColumnProfile]
 
 

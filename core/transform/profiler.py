@@ -4,8 +4,8 @@ Nulls and ranges are of every row. The rest is from a sample of each column's va
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -13,18 +13,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from core.transform.contract import Engine
 from core.transform.distributions import Sample, ends_of, kind_of, summarise
 from core.transform.engine import DuckDB
 from core.transform.profile import Profile
-from core.transform.reading.arrays import integers
+from core.transform.reading.arrays import Integers, booleans, integers, to_flags
 
 MOST_ROWS = 20_000
-MOST_CELLS = 200_000  # so a wide file gives fewer rows
+MOST_CELLS = 120_000  # so a wide file gives fewer rows
 FEWEST_ROWS = 200
 MOST_BYTES = 16_000_000  # and so does long text
-FEW_NULLS = 1000  # are cheaper to drop later, from all the columns at once
+
+Lots = NDArray[np.float32]
 
 _AUDIT_COLUMNS = ("pipeline_run_id", "source_file_name")
 
@@ -60,73 +62,89 @@ def profile_file(name: str, path: Path) -> Profile:
     return profiler.profile()
 
 
-@dataclass(slots=True)
-class _Column:
-    name: str
-    type: pa.DataType
-    present: int = 0  # values that are not null
-    ends: list[float] = field(default_factory=list)  # of each row group
-    drawn: list[tuple[pa.ChunkedArray, float]] = field(default_factory=list)  # with the chance that each had
-
-
 class Profiler:
-    """A value's chance is the sample's size over its column's, so a sparse column keeps all that it has."""
+    """Each row draws a lot from 0 to 1. A value is in the sample if that is under its column's chance.
+
+    The chance is the sample's size over the column's, so a sparse column keeps all that it has.
+    """
 
     def __init__(self, name: str) -> None:
         self.name, self.rows = name, 0
-        self._columns: dict[int, _Column] = {}  # by place
+        self._names: list[str] = []
+        self._blocks: list[_Block] = []
         self._most, self._bytes = MOST_ROWS, 0
 
     def add(self, rows: pa.Table) -> None:
-        if not self._columns:
-            self._columns = {
-                place: _Column(name, type_)
-                for place, (name, type_) in enumerate(zip(rows.column_names, rows.schema.types, strict=True))
-                if not name.startswith("_dropflow_") and name not in _AUDIT_COLUMNS
-            }
-            self._most = min(MOST_ROWS, max(MOST_CELLS // max(len(self._columns), 1), FEWEST_ROWS))
-        lots = _Lots(seed=self.rows)
+        if not self._names:
+            self._meet(rows.schema)
+        if not len(rows):
+            return
+        lots = np.from_dlpack(pc.random(len(rows), initializer=self.rows)).astype(np.float32)
         self.rows, self._bytes = self.rows + len(rows), self._bytes + rows.get_total_buffer_size()
         if self._bytes > MOST_BYTES:
             self._most = min(self._most, math.ceil(self.rows * MOST_BYTES / self._bytes))
-        for place, column in self._columns.items():
-            values = rows.column(place)
-            column.present += len(values) - values.null_count
-            if values.null_count < len(values) and kind_of(column.type) != "other":
-                column.ends += ends_of(values)
-                drawn = lots.draw(values, chance := self._chance(column))
-                column.drawn.append((drawn.drop_null() if drawn.null_count > FEW_NULLS else drawn, chance))
+        for block in self._blocks:
+            block.add(rows, lots, self._most)
 
     def profile(self) -> Profile:
-        lots = _Lots(seed=self.rows)
+        samples = (block.sample(self._most) for block in self._blocks)
+        found = {column.name: column for sample in samples for column in summarise(sample, self.rows)}
+        columns = [found[name] for name in self._names]
+        return Profile(
+            name=self.name,
+            rows=self.rows,
+            estimated=self.rows > self._most,
+            sample_size=min(self.rows, self._most),
+            columns=columns,
+        )
 
-        def sample(column: _Column) -> Sample:
-            # Values that came early had too good a chance, as the column's size was not known yet.
-            pieces = (lots.draw(values, self._chance(column) / chance) for values, chance in column.drawn)
-            chunks = [chunk for piece in pieces for chunk in piece.chunks]
-            return Sample(
-                column.name, column.type, self.rows - column.present, column.present, column.ends, chunks
-            )
-
-        columns = summarise([sample(column) for column in self._columns.values()])
-        return Profile(name=self.name, rows=self.rows, estimated=self.rows > self._most, columns=columns)
-
-    def _chance(self, column: _Column) -> float:
-        return min(self._most / column.present, 1)
+    def _meet(self, schema: pa.Schema) -> None:
+        alike: dict[pa.DataType, dict[str, int]] = defaultdict(dict)
+        for place, (name, type_) in enumerate(zip(schema.names, schema.types, strict=True)):
+            if not name.startswith("_dropflow_") and name not in _AUDIT_COLUMNS:
+                self._names.append(name)
+                alike[type_][name] = place
+        self._blocks = [_Block(type_, places) for type_, places in alike.items()]
+        self._most = min(MOST_ROWS, max(MOST_CELLS // max(len(self._names), 1), FEWEST_ROWS))
 
 
-class _Lots:
-    """A random number for each row, which all the columns share."""
+class _Block:
+    """The columns of one type, laid end to end: a call into Arrow costs as much as hundreds of values."""
 
-    def __init__(self, seed: int) -> None:
-        self._seed, self._numbers = seed, np.empty(0)
-        self._last: tuple[tuple[int, float], pa.Array] | None = None
+    def __init__(self, type_: pa.DataType, places: Mapping[str, int]) -> None:
+        self._type, self._places = type_, places
+        self._present = np.zeros(len(places), int)
+        self._ends = np.full((len(places), 2), np.nan)
+        self._values = [pa.nulls(0, type_)]  # drawn so far
+        self._lots: list[Lots] = []  # of those
+        self._counts: list[Integers] = []  # from each row group, by column
 
-    def draw(self, values: pa.ChunkedArray, chance: float) -> pa.ChunkedArray:
-        if chance >= 1:
-            return values
-        if len(self._numbers) < len(values):
-            self._numbers = np.from_dlpack(pc.random(len(values), initializer=self._seed)).view(float)
-        if not self._last or self._last[0] != (len(values), chance):
-            self._last = (len(values), chance), integers((self._numbers[: len(values)] < chance).nonzero()[0])
-        return values.take(self._last[1])
+    def add(self, rows: pa.Table, lots: Lots, most: int) -> None:
+        columns = [rows.column(place) for place in self._places.values()]
+        self._present += [len(rows) - column.null_count for column in columns]
+        if (kind := kind_of(self._type)) == "other":
+            return
+        if kind not in ("text", "boolean"):
+            ends = np.array([ends_of(column) for column in columns])
+            self._ends = np.stack([np.fmin(self._ends, ends)[:, 0], np.fmax(self._ends, ends)[:, 1]], axis=1)
+        cells = pa.chunked_array([chunk for column in columns for chunk in column.chunks])
+        drawn = lots <= self._chances(most)[:, None]
+        if cells.null_count:
+            drawn &= to_flags(cells.is_valid().combine_chunks()).reshape(drawn.shape)
+        self._values += cells.filter(booleans(drawn.ravel())).chunks
+        self._lots.append(np.broadcast_to(lots, drawn.shape)[drawn])
+        self._counts.append(np.array([np.count_nonzero(column) for column in drawn]))
+
+    def sample(self, most: int) -> Sample:
+        values, places = pa.concat_arrays(self._values), np.arange(len(self._places))
+        seen = self._counts[0] if self._counts else np.zeros_like(places)
+        if len(self._counts) > 1:
+            # Values that came early had too good a chance, as their column's size was not known yet.
+            owners = np.concatenate([places.repeat(counts) for counts in self._counts])
+            [kept] = (np.concatenate(self._lots) <= self._chances(most)[owners]).nonzero()
+            values = values.take(integers(kept[owners[kept].argsort(kind="stable")]))
+            seen = np.bincount(owners[kept], minlength=len(places))
+        return Sample(list(self._places), values, seen, self._present, self._ends)
+
+    def _chances(self, most: int) -> Lots:
+        return (most / np.maximum(self._present, 1)).astype(np.float32)

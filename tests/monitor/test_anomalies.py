@@ -7,7 +7,7 @@ import pytest
 
 from core.runs.anomalies import FEWEST_RUNS, find_anomalies
 from core.runs.earlier import RUNS_COMPARED, Past
-from core.transform.profiler import profile_file
+from core.transform.profiler import Profiler, profile_file
 from tests.runs.world import csv
 
 
@@ -134,3 +134,17 @@ def test_a_warm_process_reads_only_the_earlier_records_that_have_changed(world):
     world.calls.clear()
     drop("e")
     assert [f"state.read runs/{run.run_id}.json" in world.calls for run in (a, b, d)] == [False, True, True]
+
+
+def test_the_small_sample_of_a_wide_file_raises_no_false_alarm():
+    random = np.random.default_rng(3)
+
+    def run():
+        profiler = Profiler("rows")
+        profiler.add(pa.table({f"c{n}": random.lognormal(3, 3, 3000) for n in range(600)}))
+        return SimpleNamespace(
+            rows_read=3000, rows_rejected=0, report=SimpleNamespace(profiles=[profiler.profile()])
+        )
+
+    usual = [run() for _ in range(FEWEST_RUNS)]
+    assert [anomaly for _ in range(5) for anomaly in compare(run(), usual)] == []

@@ -55,8 +55,9 @@ def to_integers(array: pa.Array) -> Integers:
 
 def to_flags(array: pa.Array) -> Flags:
     """A null is false."""
-    known = pc.and_kleene(array, pc.is_valid(array)).cast(pa.uint8())
-    return np.frombuffer(known.buffers()[1], np.bool_, len(known)).copy()
+    known = pc.and_kleene(array, pc.is_valid(array))
+    bits = np.unpackbits(np.frombuffer(known.buffers()[1], np.uint8), bitorder="little")
+    return bits[known.offset : known.offset + len(known)].view(np.bool_)
 
 
 def matching(array: pa.Array, pattern: str) -> Flags:
