@@ -105,6 +105,14 @@ def test_pivot_takes_both_zeros_for_one_value(run):
     assert result.rows() == [("a", 1), ("b", 1)]
 
 
+def test_a_pivot_on_a_double_keeps_a_joined_column_of_the_same_name(run):
+    steps = """
+        - {join: j, from: [a, b], on: a@g == b@h}
+        - {pivot: p, group_by: g, key: a@x, columns: {n: sum(b@x)}}
+    """
+    assert run(steps, a="g,x:double;a,1.5", b="h,x:double;a,7").rows() == [("a", 7)]
+
+
 def test_a_window_sums_distinct_decimals(run):
     steps = """
         - {derive: d, columns: {x: "toDecimal(x, 5, 2)", nothing: "[]"}}

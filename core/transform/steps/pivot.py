@@ -26,10 +26,11 @@ def pivot(step: Pivot, build: Build, stream: Stream) -> Stream:
     """Aggregates by group and key first, so that the width of the result costs nothing for each input row."""
     plan, key = build.plan, stream.column(step.key)
     if key.type in (FLOAT, DOUBLE):  # -0.0 is grouped with 0.0, so it must have the same label
-        zeroed = build.column(key.name, key.type)
+        zeroed = replace(key, id=plan.new_id())
         unsigned = tree(f"CASE WHEN {key.id} = 0 THEN abs({key.id}) ELSE {key.id} END")
-        stream = stream.with_columns(plan.extend(stream.node, {zeroed.id: unsigned}), [zeroed])
-        key = stream.column(key.name)
+        swapped = tuple(zeroed if column == key else column for column in stream.columns)
+        stream = replace(stream, node=plan.extend(stream.node, {zeroed.id: unsigned}), columns=swapped)
+        key = zeroed
     keyed = selected(build, stream, Selection.model_construct(columns=step.group_by))
     groups = [column for column in keyed.columns if column.id != key.id]
     cells = grouped(build, stream.on(keyed.node), [*groups, key], step.columns)
