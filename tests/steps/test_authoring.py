@@ -47,6 +47,7 @@ def test_check_lists_every_problem_with_its_step_and_the_near_name(tmp_path):
         ("- {cast: c, columns: {title: intger}}", 'step "c", columns, title, type:'),
         ("- {derive: d, columns: {x: 1, x: 2}}", 'line 4, column 31: "x" is repeated'),
         ("- {sink: s, to: sql, allow: [upsert]}", "needs `keys`"),
+        ("- {sink: s, to: sql, keys: title, allow: [upsert, delete]}", "no row is marked. Add an alter_row"),
     ],
 )
 def test_a_slip_in_the_yaml_is_named(tmp_path, step, message):

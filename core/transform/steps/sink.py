@@ -45,6 +45,10 @@ def sink(step: Sink, build: Build, stream: Stream) -> Stream:
     if marked:
         # Rows that no alter_row step marked take the one mark that the sink allows.
         plain = step.allow[0] if len(step.allow) == 1 else "insert"
+        if build.checking and stream.state.mark is None and plain not in step.allow:
+            raise FlowError(
+                f"`allow` lists {', '.join(step.allow)}, and no row is marked. Add an alter_row step."
+            )
         names[MARK_COLUMN] = build.plan.new_id()
         stream = stream.on(
             build.plan.extend(stream.node, {names[MARK_COLUMN]: tree(stream.state.mark or f"'{plain}'")})
