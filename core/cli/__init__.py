@@ -57,6 +57,11 @@ def main() -> None:
     """Run data flows when a file is dropped."""
 
 
+def collect_often() -> None:
+    """For a command that takes file after file: each leaves a few megabytes that only the collector frees."""
+    gc.set_threshold(20_000)
+
+
 def start() -> None:
     """The process's entry point. On a small file most of its time is starting and stopping."""
     gc.set_threshold(400_000)  # imports make many objects and no garbage

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from core.cli import options
+from core.cli import collect_often, options
 from core.cli.progress import ProgressLine
 from core.cli.summary import plain, summary
 from core.runs.arrivals import Arrivals
@@ -42,6 +42,9 @@ def run(
     for file in files:
         if not file.is_file():
             raise click.UsageError(f"{file} is not a regular file. Save it to one first.")
+
+    if len(files) > 1:
+        collect_often()
 
     def load(file: Path) -> RunRecord:
         with ProgressLine(file.name, file.stat().st_size) as line:

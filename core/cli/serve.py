@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from core.cli import options
+from core.cli import collect_often, options
 from core.cli.summary import summary
 from core.runs.flows import flow_files
 from core.runs.watcher import Watcher
@@ -22,6 +22,7 @@ from core.web.server import http_server
 @options.as_json
 def serve(home: Path, flow_name: str | None, port: int, as_json: bool) -> None:
     """Watch staging and serve the HTTP routes on loopback."""
+    collect_often()
     pipeline = open_pipeline(home, {"DROPFLOW_URL": f"http://127.0.0.1:{port or 7071}", **os.environ})
     flows = {*flow_files(), *([pipeline.flows.choose(flow_name).name] if flow_name else [])}
     watcher = Watcher(pipeline, lambda run: click.echo(run.as_json() if as_json else summary(run) + "\n"))
