@@ -177,3 +177,8 @@ def test_the_employees_example_gains_columns(tmp_path, monkeypatch):
         (52000, "Purchasing", None, None, None, 0),
         (None, "Purchasing", 1, "LDS", "0113496000", 1),
     ]
+
+
+def test_check_finds_unmarked_rows_even_when_their_columns_are_unknown(tmp_path):
+    steps = "- source: a\n- {sink: s, to: sql, keys: id, allow: [upsert, delete]}"
+    assert "no row is marked" in command("check", write_flow(tmp_path, steps)).stderr

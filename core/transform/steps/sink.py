@@ -30,6 +30,12 @@ def cache(step: CacheSink, build: Build, stream: Stream) -> Stream:
 
 
 def sink(step: Sink, build: Build, stream: Stream) -> Stream:
+    # Rows that no alter_row step marked take the one mark that the sink allows.
+    plain = step.allow[0] if len(step.allow) == 1 else "insert"
+    if build.checking and step.to == "sql" and stream.state.mark is None and plain not in step.allow:
+        raise FlowError(
+            f"`allow` lists {', '.join(step.allow)}, and no row is marked. Add an alter_row step."
+        )
     step = build.worked_out(step)
     if step.skip_failed_rows and stream.state.errors:
         passed = " AND ".join(f"{id_} IS NULL" for id_ in stream.state.errors.values())
@@ -43,12 +49,6 @@ def sink(step: Sink, build: Build, stream: Stream) -> Stream:
     # A table that takes only inserts has no use for marks, unless to refuse the others.
     marked = step.to == "sql" and (stream.state.mark is not None or step.allow != ["insert"])
     if marked:
-        # Rows that no alter_row step marked take the one mark that the sink allows.
-        plain = step.allow[0] if len(step.allow) == 1 else "insert"
-        if build.checking and stream.state.mark is None and plain not in step.allow:
-            raise FlowError(
-                f"`allow` lists {', '.join(step.allow)}, and no row is marked. Add an alter_row step."
-            )
         names[MARK_COLUMN] = build.plan.new_id()
         stream = stream.on(
             build.plan.extend(stream.node, {names[MARK_COLUMN]: tree(stream.state.mark or f"'{plain}'")})
