@@ -61,7 +61,7 @@ def transform(
         ", ".join([f"{report.rows_read:,} rows read", *(f"{n:,} {how}" for how, n in lost.items() if n)])
     )
     for output in report.outputs:
-        click.echo(f"{output.rows:>12,}  {out / output.sink.name}.parquet")
+        click.echo(f"{output.rows:>12,}  {out / output.sink.parquet_name}")
 
 
 @click.command()

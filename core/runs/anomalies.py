@@ -35,7 +35,10 @@ def find_anomalies(record: RunRecord, earlier: Sequence[Past]) -> list[Anomaly]:
             before = [past[name] for past in pasts if name in past]
             found += [
                 Anomaly(kind=kind, table=profile.name, column=name, message=message)
-                for kind, message in (*_nulls(now, before), *_values(now, before, profile.sample_size))
+                for kind, message in (
+                    *_nulls(now, before),
+                    *_values(now, before, profile.sample_size or profile.rows),
+                )
             ]
     return found[:MOST_ANOMALIES]
 

@@ -93,7 +93,7 @@ class Attempt:
         if last:
             release(self.scratch, last.folder)
         if all(output.sink.name != self.flow.rejected_sink.name for output in report.outputs):
-            (out / f"{self.flow.rejected_sink.name}.parquet").unlink(missing_ok=True)
+            (out / self.flow.rejected_sink.parquet_name).unlink(missing_ok=True)
         report.outputs = [self._apart_from_files(output) for output in report.outputs]
         if self.claim.action != "withdraw":
             self._admit(report, out, parameters)

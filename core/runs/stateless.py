@@ -80,8 +80,8 @@ def transform_into(folder: Path, job: Job, inputs: "Inputs") -> Report:
     with work:
         report = transform(job, inputs, Path(work.name).absolute())
         if not (report.outputs[-1].rows or job.flow.rejected_output):
-            (folder / f"{report.outputs.pop().sink.name}.parquet").unlink(missing_ok=True)
+            (folder / report.outputs.pop().sink.parquet_name).unlink(missing_ok=True)
         for output in report.outputs:
-            name = f"{output.sink.name}.parquet"
+            name = output.sink.parquet_name
             (Path(work.name) / name).replace(folder / name)
     return report

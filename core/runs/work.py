@@ -36,7 +36,7 @@ def _parsed(content: bytes) -> _StoredReport:
 
 
 def file_of(output: Output) -> str:
-    return f"{output.sink.name}.parquet"
+    return output.sink.parquet_name
 
 
 def work_path(flow: str, folder: str = "", name: str = "") -> str:

@@ -28,9 +28,13 @@ class Sample:
 
     names: list[str]
     values: pa.Array  # column after column, with no null
-    seen: Integers  # how many of those
+    sizes: Integers  # how many of those
     present: Integers  # values in the whole column
     ends: Floats  # the least and most of those, unless they are text
+
+    @property
+    def is_partial(self) -> bool:
+        return kind_of(self.values.type) != "other" and bool((self.sizes < self.present).any())
 
 
 def kind_of(type_: pa.DataType) -> Kind:
@@ -59,37 +63,51 @@ def ends_of(values: pa.ChunkedArray) -> list[float]:
 def summarise(sample: Sample, rows: int) -> list[ColumnProfile]:
     kind, nulls = kind_of(sample.values.type), (rows - sample.present).tolist()
     columns = [ColumnProfile(name, kind, count) for name, count in zip(sample.names, nulls, strict=True)]
-    [at] = sample.seen.nonzero()
-    if len(at):
-        values, seen, present = sample.values, sample.seen[at], sample.present[at]
-        filled = [columns[place] for place in at.tolist()]
-        _add_frequencies(filled, values, seen, present)
+    [filled] = sample.sizes.nonzero()
+    if len(filled):
+        values, sizes, present = (
+            _without_negative_zero(sample.values),
+            sample.sizes[filled],
+            sample.present[filled],
+        )
+        with_values = [columns[place] for place in filled.tolist()]
+        _add_frequencies(with_values, values, sizes, present)
         if kind != "boolean":
-            _add_spreads(filled, _measures(values, seen), sample.ends[at], present / seen, values.type)
+            _add_spreads(
+                with_values, _measures(values, sizes), sample.ends[filled], present / sizes, values.type
+            )
     return columns
 
 
+def _without_negative_zero(values: pa.Array) -> pa.Array:
+    if not pa.types.is_floating(values.type):
+        return values
+    return pa.Array.from_buffers(
+        values.type, len(values), [None, pa.py_buffer(np.add(np.from_dlpack(values), 0.0))]
+    )
+
+
 def _add_frequencies(
-    columns: list[ColumnProfile], values: pa.Array, seen: Integers, present: Integers
+    columns: list[ColumnProfile], values: pa.Array, sizes: Integers, present: Integers
 ) -> None:
-    spans = zip((np.cumsum(seen) - seen).tolist(), seen.tolist(), strict=True)
+    spans = zip((np.cumsum(sizes) - sizes).tolist(), sizes.tolist(), strict=True)
     counted = [values.slice(*span).value_counts() for span in spans]
     different = np.array([len(one) for one in counted])
     values, times = pa.concat_arrays(counted).flatten()
     counts, starts = to_integers(times), np.cumsum(different) - different
     once = np.add.reduceat(counts == 1, starts, dtype=int)
     # Haas and Stokes's estimator, which is exact when the sample is everything.
-    distinct = seen * different / (seen - once + once * seen / present)
+    distinct = sizes * different / (sizes - once + once * sizes / present)
     for column, count in zip(columns, distinct.tolist(), strict=True):
         column.distinct = round(count)
 
     # In a sample, a value that turns up a few times may be as rare as any other.
-    [common] = (counts >= np.repeat(np.where(seen == present, 2, 10), different)).nonzero()
+    [common] = (counts >= np.repeat(np.where(sizes == present, 2, 10), different)).nonzero()
     owners = starts.searchsorted(common, "right") - 1
     common = common[np.lexsort((-counts[common], owners))]
     top = np.arange(len(owners)) - owners.searchsorted(owners) < TOP_VALUES
     common, owners = common[top], owners[top]
-    texts, rows = _spelt(values.take(integers(common))), counts[common] * present[owners] / seen[owners]
+    texts, rows = _spelt(values.take(integers(common))), counts[common] * present[owners] / sizes[owners]
     for owner, text, count in zip(owners.tolist(), texts, rows.tolist(), strict=True):
         cut = text if len(text) <= LONGEST_VALUE else text[:LONGEST_VALUE] + "…"
         columns[owner].top.append((cut, round(count)))
@@ -104,7 +122,7 @@ def _spelt(values: pa.Array) -> list[str]:
     return texts
 
 
-def _measures(values: pa.Array, seen: Integers) -> Floats:
+def _measures(values: pa.Array, sizes: Integers) -> Floats:
     """A row for each column: its finite measures in order, and then infinity."""
     type_ = values.type
     if (kind := kind_of(type_)) == "text":
@@ -112,8 +130,8 @@ def _measures(values: pa.Array, seen: Integers) -> Floats:
     elif kind in ("date", "timestamp"):
         values = values.view(pa.int32() if kind == "date" else pa.int64())
     floats = np.from_dlpack(values.cast(pa.float64(), safe=False)).view(np.float64) / _ticks(type_)
-    table = np.full((len(seen), seen.max()), np.inf)
-    table[np.arange(seen.max()) < seen[:, None]] = np.where(np.isfinite(floats), floats, np.inf)
+    table = np.full((len(sizes), sizes.max()), np.inf)
+    table[np.arange(sizes.max()) < sizes[:, None]] = np.where(np.isfinite(floats), floats, np.inf)
     table.sort()
     return table
 
@@ -136,10 +154,11 @@ def _add_spreads(
     bins = np.rint(np.diff(below.reshape(-1, BINS), prepend=0) * scale[at, None]).astype(int)
     if type_ == pa.float32():
         marks = marks.astype(np.float32).astype(str).astype(float)  # or 0.1 would read 0.100000001490116
-    for place, own, rows, bars in zip(
+    for place, measures, rows, bars in zip(
         at.tolist(), marks.tolist(), bins.tolist(), steps.tolist(), strict=True
     ):
-        columns[place].spread = Spread(*[*own, rows[:bars]])
+        least, p5, p25, median, p75, p95, most = measures
+        columns[place].spread = Spread(least, p5, p25, median, p75, p95, most, rows[:bars])
 
 
 def _edges(least: Floats, most: Floats, kind: Kind) -> tuple[Floats, Integers]:

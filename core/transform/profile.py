@@ -51,7 +51,7 @@ class Profile(BaseModel):
     name: str  # of the step whose rows these are
     rows: int
     estimated: bool  # distinct values, top values, quantiles, bins and text lengths are from a sample
-    sample_size: int = 1000  # of each column, about; a record without it had at least this
+    sample_size: int | None = None  # about how many values of a number column are sampled
     columns: list[ColumnProfile]
 
 

@@ -1,11 +1,12 @@
 """Samples a file's rows as they are written, so that its profile needs no second reading.
 
-Nulls and ranges are of every row. The rest is from a sample of each column's values, the same at every rerun.
+Nulls and ranges are of every row. The rest is from a sample, which the same rows in the same order repeat.
 """
 
-import math
+import logging
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -21,10 +22,13 @@ from core.transform.engine import DuckDB
 from core.transform.profile import Profile
 from core.transform.reading.arrays import Integers, booleans, integers, to_flags
 
+log = logging.getLogger("dropflow")
+
 MOST_ROWS = 20_000
 MOST_CELLS = 120_000  # so a wide file gives fewer rows
-FEWEST_ROWS = 200
-MOST_BYTES = 16_000_000  # and so does long text
+FEWEST_NUMBERS = 1000  # a change of scale does not show in fewer
+FEWEST_OTHERS = 200
+TEXT_BYTES = 16_000_000  # among the columns of long text
 
 Lots = NDArray[np.float32]
 
@@ -43,17 +47,20 @@ class Profilers:
     def finish(self) -> list[Profile]:
         """A file that another machine wrote, or that has no rows to show its columns, is read back."""
         with self._engine.blaming([]):
-            return [
-                one.profile() if one.rows else self._engine.ask(partial(_read_back, one.name, path))
-                for path, one in self._profilers.items()
+            found = [
+                profiler.profile()
+                if profiler.rows
+                else self._engine.ask(partial(_read_back, profiler.name, path))
+                for path, profiler in self._profilers.items()
             ]
+        return [profile for profile in found if profile]
 
 
-def _read_back(name: str, path: Path, db: DuckDB) -> Profile:
+def _read_back(name: str, path: Path, db: DuckDB) -> Profile | None:
     return profile_file(name, *db.local([path]))
 
 
-def profile_file(name: str, path: Path) -> Profile:
+def profile_file(name: str, path: Path) -> Profile | None:
     profiler = Profiler(name)
     with pq.ParquetFile(path) as file:
         profiler.add(pa.Table.from_batches([], file.schema_arrow))
@@ -72,79 +79,98 @@ class Profiler:
         self.name, self.rows = name, 0
         self._names: list[str] = []
         self._blocks: list[_Block] = []
-        self._most, self._bytes = MOST_ROWS, 0
+        self._size, self._failed = 0, False
 
     def add(self, rows: pa.Table) -> None:
-        if not self._names:
-            self._meet(rows.schema)
-        if not len(rows):
-            return
-        lots = np.from_dlpack(pc.random(len(rows), initializer=self.rows)).astype(np.float32)
-        self.rows, self._bytes = self.rows + len(rows), self._bytes + rows.get_total_buffer_size()
-        if self._bytes > MOST_BYTES:
-            self._most = min(self._most, math.ceil(self.rows * MOST_BYTES / self._bytes))
-        for block in self._blocks:
-            block.add(rows, lots, self._most)
+        first, self.rows = self.rows, self.rows + len(rows)
+        with self._failing_alone():
+            if not self._names:
+                self._make_blocks(rows.schema)
+            if len(rows):
+                lots = np.from_dlpack(pc.random(len(rows), initializer=first)).astype(np.float32)
+                for block in self._blocks:
+                    block.add(rows, lots)
 
-    def profile(self) -> Profile:
-        samples = (block.sample(self._most) for block in self._blocks)
-        found = {column.name: column for sample in samples for column in summarise(sample, self.rows)}
-        columns = [found[name] for name in self._names]
+    def profile(self) -> Profile | None:
+        with self._failing_alone():
+            samples = [block.sample() for block in self._blocks]
+            found = {column.name: column for sample in samples for column in summarise(sample, self.rows)}
+        if self._failed:
+            return None
         return Profile(
             name=self.name,
             rows=self.rows,
-            estimated=self.rows > self._most,
-            sample_size=min(self.rows, self._most),
-            columns=columns,
+            estimated=any(sample.is_partial for sample in samples),
+            sample_size=min(self.rows, max(self._size, FEWEST_NUMBERS)),
+            columns=[found[name] for name in self._names],
         )
 
-    def _meet(self, schema: pa.Schema) -> None:
+    def _make_blocks(self, schema: pa.Schema) -> None:
         alike: dict[pa.DataType, dict[str, int]] = defaultdict(dict)
         for place, (name, type_) in enumerate(zip(schema.names, schema.types, strict=True)):
             if not name.startswith("_dropflow_") and name not in _AUDIT_COLUMNS:
                 self._names.append(name)
                 alike[type_][name] = place
-        self._blocks = [_Block(type_, places) for type_, places in alike.items()]
-        self._most = min(MOST_ROWS, max(MOST_CELLS // max(len(self._names), 1), FEWEST_ROWS))
+        self._size = min(MOST_ROWS, MOST_CELLS // max(len(self._names), 1))
+        self._blocks = [_Block(type_, places, self._size) for type_, places in alike.items()]
+
+    @contextmanager
+    def _failing_alone(self) -> Iterator[None]:
+        """Good rows must not be held up for want of their profile."""
+        try:
+            yield
+        except (pa.ArrowException, MemoryError) as error:
+            log.warning('Step "%s" has no profile: %s', self.name, type(error).__name__)
+            self._blocks, self._failed = [], True
 
 
 class _Block:
     """The columns of one type, laid end to end: a call into Arrow costs as much as hundreds of values."""
 
-    def __init__(self, type_: pa.DataType, places: Mapping[str, int]) -> None:
-        self._type, self._places = type_, places
-        self._present = np.zeros(len(places), int)
+    def __init__(self, type_: pa.DataType, places: Mapping[str, int], size: int) -> None:
+        self._kind, self._places = kind_of(type_), places
+        self._size = max(size, FEWEST_NUMBERS if self._kind in ("whole", "number") else FEWEST_OTHERS)
+        self._present, self._bytes = np.zeros((2, len(places)), int)
+        self._chances = np.ones(len(places), np.float32)
         self._ends = np.full((len(places), 2), np.nan)
         self._values = [pa.nulls(0, type_)]  # drawn so far
         self._lots: list[Lots] = []  # of those
         self._counts: list[Integers] = []  # from each row group, by column
 
-    def add(self, rows: pa.Table, lots: Lots, most: int) -> None:
+    def add(self, rows: pa.Table, lots: Lots) -> None:
         columns = [rows.column(place) for place in self._places.values()]
         self._present += [len(rows) - column.null_count for column in columns]
-        if (kind := kind_of(self._type)) == "other":
+        if self._kind == "other":
             return
-        if kind not in ("text", "boolean"):
+        chunks = [column.chunks for column in columns]
+        if self._kind == "text":
+            self._bytes += [sum(len(chunk.buffers()[2] or b"") for chunk in own) for own in chunks]
+        elif self._kind != "boolean":
             ends = np.array([ends_of(column) for column in columns])
             self._ends = np.stack([np.fmin(self._ends, ends)[:, 0], np.fmax(self._ends, ends)[:, 1]], axis=1)
-        cells = pa.chunked_array([chunk for column in columns for chunk in column.chunks])
-        drawn = lots <= self._chances(most)[:, None]
+        self._lower_chances()
+        cells = pa.chunked_array([chunk for own in chunks for chunk in own])
+        drawn = lots <= self._chances[:, None]
         if cells.null_count:
             drawn &= to_flags(cells.is_valid().combine_chunks()).reshape(drawn.shape)
         self._values += cells.filter(booleans(drawn.ravel())).chunks
         self._lots.append(np.broadcast_to(lots, drawn.shape)[drawn])
         self._counts.append(np.array([np.count_nonzero(column) for column in drawn]))
 
-    def sample(self, most: int) -> Sample:
+    def sample(self) -> Sample:
         values, places = pa.concat_arrays(self._values), np.arange(len(self._places))
-        seen = self._counts[0] if self._counts else np.zeros_like(places)
+        sizes = self._counts[0] if self._counts else np.zeros_like(places)
         if len(self._counts) > 1:
             # Values that came early had too good a chance, as their column's size was not known yet.
             owners = np.concatenate([places.repeat(counts) for counts in self._counts])
-            [kept] = (np.concatenate(self._lots) <= self._chances(most)[owners]).nonzero()
+            [kept] = (np.concatenate(self._lots) <= self._chances[owners]).nonzero()
             values = values.take(integers(kept[owners[kept].argsort(kind="stable")]))
-            seen = np.bincount(owners[kept], minlength=len(places))
-        return Sample(list(self._places), values, seen, self._present, self._ends)
+            sizes = np.bincount(owners[kept], minlength=len(places))
+        return Sample(list(self._places), values, sizes, self._present, self._ends)
 
-    def _chances(self, most: int) -> Lots:
-        return (most / np.maximum(self._present, 1)).astype(np.float32)
+    def _lower_chances(self) -> None:
+        by_count = np.minimum(self._chances, self._size / np.maximum(self._present, 1))
+        long = np.count_nonzero(by_count * self._bytes > TEXT_BYTES / len(self._places))
+        self._chances = np.minimum(by_count, TEXT_BYTES / np.maximum(long * self._bytes, 1)).astype(
+            np.float32
+        )

@@ -54,7 +54,7 @@ def gather(build: Build) -> list[tuple[str, Path]]:
 
 def write(build: Build, spools: list[tuple[str, Path]]) -> Rejected:
     job, sink = build.job, build.job.flow.rejected_sink
-    path = build.out / f"{sink.name}.parquet"
+    path = build.out / sink.parquet_name
     found = build.engine.ask(partial(_write, spools, build.dropped_file, path, job.run_id, job.file_name))
     columns = [OutputColumn(name=name, type=type_) for name, type_ in _COLUMNS.items()]
     build.outputs.append(Output(sink=sink, columns=columns, rows=found.rows))

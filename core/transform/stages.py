@@ -40,7 +40,7 @@ def transform_file(job: Job, file: InputFile, out: Path) -> Report:
     ends = [s for s in flow.steps if s is flow.accumulate or s.name not in after | read or s.name == dropped]
     with open_engine(job.spark, out) as engine:
         build = Build(job, engine, out, {dropped: [file]}, dropped, keeps_catalogue=True)
-        files = {sink.name: out / f"{sink.name}.parquet" for sink in flow.steps_of(Sink)}
+        files = {sink.name: out / sink.parquet_name for sink in flow.steps_of(Sink)}
         profilers = Profilers(engine, {flow.accumulate.name: out / ACCEPTED} if flow.accumulate else files)
         report = _run(build, upstream(ends, flow.steps))
         report.profiles = profilers.finish()
@@ -97,7 +97,7 @@ def tables(job: Job, inputs: Inputs) -> "dict[str, pa.Table]":
         out = engine.scratch / "out"
         report = _whole_flow(job, engine, inputs, out, in_order=True)
         read = engine.tables.pop if isinstance(engine, InMemory) else read_table
-        return {o.sink.name: read(out / f"{o.sink.name}.parquet") for o in report.outputs}
+        return {o.sink.name: read(out / o.sink.parquet_name) for o in report.outputs}
 
 
 def _whole_flow(job: Job, engine: Engine, inputs: Inputs, out: Path, in_order: bool) -> Report:

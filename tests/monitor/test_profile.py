@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from core.transform.profile import Profile, roughly, shown
-from core.transform.profiler import MOST_BYTES, Profiler, profile_file
+from core.transform.profiler import TEXT_BYTES, Profiler, profile_file
 from core.web.monitor.charts import histogram
 from tests.runs.world import csv
 
@@ -112,13 +112,42 @@ def test_the_range_of_a_large_file_is_exact_beside_values_that_are_not_finite(pr
     assert (spread.least, spread.median, spread.most) == (-7.5, 1, 99)
 
 
-def test_long_text_is_not_all_held_in_memory():
+@pytest.mark.parametrize("blanks", [0, 50_000])
+def test_long_text_is_not_all_held_in_memory(blanks):
     profiler, before = Profiler("rows"), pa.total_allocated_bytes()
     for group in range(10):
-        profiler.add(pa.table({"text": [f"{group}" * 20_000] * 1000}))
-    assert pa.total_allocated_bytes() - before < 4 * MOST_BYTES
+        profiler.add(pa.table({"text": [f"{group}" * 20_000] * 1000 + [None] * blanks}))
+    assert pa.total_allocated_bytes() - before < 5 * TEXT_BYTES
     found = profiler.profile()
     assert (found.estimated, found.columns[0].distinct, found.columns[0].spread.most) == (True, 10, 20_000)
+
+
+@pytest.mark.parametrize("large", ["x" * 200_000, b"x" * 200_000], ids=["text", "binary"])
+def test_a_large_column_leaves_the_others_exact(large):
+    profiler = Profiler("rows")
+    profiler.add(
+        pa.table(
+            {"large": [large] * 300, "code": [f"c{n % 100}" for n in range(300)], "on": [True, False] * 150}
+        )
+    )
+    _, code, on = profiler.profile().columns
+    assert (code.distinct, on.top) == (100, [("true", 150), ("false", 150)])
+
+
+def test_both_zeros_are_one_value(profile):
+    (column,) = profile([0.0, -0.0, 1.5]).columns
+    assert (column.distinct, column.top) == (2, [("0", 2)])
+
+
+@pytest.mark.parametrize("part", ["ends_of", "summarise"])
+def test_a_run_outlives_its_profile(world, monkeypatch, caplog, part):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(f"core.transform.profiler.{part}", fail)
+    run = world.drop("a.csv", csv(a=1))
+    assert (run.status, run.report.profiles, world.holds()) == ("succeeded", [], {"a": 1})
+    assert 'Step "all" has no profile: MemoryError' in caplog.text
 
 
 @pytest.mark.parametrize("seed", range(5))

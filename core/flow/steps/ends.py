@@ -122,6 +122,11 @@ class Sink(Step):
     quote_all: bool = False
 
     @property
+    def parquet_name(self) -> str:
+        """Of the file that a stage writes its rows to."""
+        return f"{self.name}.parquet"
+
+    @property
     def output_name(self) -> str:
         return self.output or self.name
 

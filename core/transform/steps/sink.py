@@ -54,7 +54,7 @@ def sink(step: Sink, build: Build, stream: Stream) -> Stream:
             build.plan.extend(stream.node, {names[MARK_COLUMN]: tree(stream.state.mark or f"'{plain}'")})
         )
     in_order = stream.sorted or marked or build.in_order
-    path = build.out / f"{step.name}.parquet"
+    path = build.out / step.parquet_name
     distinct = stream.unique is not None and stream.unique <= {key.id for key in keys}
 
     def write(select: str) -> int:
