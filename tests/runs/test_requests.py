@@ -211,9 +211,7 @@ def test_the_alert_fires_even_when_the_storage_is_down(world, caplog):
     assert '"status": "failed"' in caplog.messages[-1]
 
 
-def test_a_run_makes_as_many_calls_whatever_came_before(world, monkeypatch):
-    # It reads a fixed number of earlier records to find anomalies. A lower one is reached sooner.
-    monkeypatch.setattr("core.runs.anomalies.RUNS_COMPARED", 1)
+def test_a_run_makes_as_many_calls_whatever_came_before(world):
     counts = []
     for number in range(5):
         world.calls.clear()
