@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from duckdb import DuckDBPyRelation
 
-Watcher = Callable[["pa.Table"], None]  # is shown each row group
+Watcher = Callable[[Iterator["pa.Table"]], Iterator["pa.Table"]]  # passes on each row group
 
 _GROUP_ROWS = 250_000
 _GROUP_CELLS = 5_000_000  # so that a wide table takes no more memory than a narrow one
@@ -22,11 +22,11 @@ def row_groups(rows: "DuckDBPyRelation", size: int | None = None) -> "pa.RecordB
 
 
 def write_parquet(
-    batches: "pa.RecordBatchReader", path: Path, compression: str = "snappy", watcher: Watcher | None = None
+    batches: "pa.RecordBatchReader", path: Path, compression: str = "snappy", watcher: Watcher = iter
 ) -> int:
     import pyarrow.parquet as pq
 
-    groups, rows = _gathered(batches, _group_rows(len(batches.schema))), 0
+    groups, rows = watcher(_gathered(batches, _group_rows(len(batches.schema)))), 0
     first = next(groups, None)
     with pq.ParquetWriter(
         path,
@@ -39,8 +39,6 @@ def write_parquet(
         for group in chain([first] if first else [], groups):
             writer.write_table(group)
             rows += len(group)
-            if watcher:
-                watcher(group)
     return rows
 
 

@@ -109,8 +109,10 @@ def _values(now: Seen, before: Sequence[Seen], sample_size: int) -> Iterator[tup
     def span(start: float, end: float) -> str:
         return _between(roughly(kind, start), roughly(kind, end))
 
-    ranges = f"{span(new.least, new.most)}, where earlier files had {span(least, most)}"
-    far = "range", f'"{name}" is far outside the usual: {ranges}.'
+    def ranges() -> str:
+        return f"{span(new.least, new.most)}, where earlier files had {span(least, most)}"
+
+    far = False
     enough = now.values >= FEWEST_VALUES
     if high - low >= bulk / 2:
         # Ids and dates move on from file to file, so only a leap says anything.
@@ -118,17 +120,17 @@ def _values(now: Seen, before: Sequence[Seen], sample_size: int) -> Iterator[tup
         # Where every file had sharp ends, as one of a single year has, a few stray values count too.
         sharp = low < high and all(max(s.p5 - s.least, s.most - s.p95) <= bulk / 2 for s in old)
         judged = (new.least, new.most) if sharp else (new.median,)
-        if enough and not all(least - leap <= value <= most + leap for value in judged):
-            yield far
+        far = enough and not all(least - leap <= value <= most + leap for value in judged)
     elif enough and kind in ("whole", "number") and _is_rescaled(new, min(now.values, sample_size), old):
         middle = f"Its median is {roughly(kind, new.median)}, and was {span(low, high)}"
-        yield "scale", f'"{name}" seems to be on another scale: {ranges}. {middle}.'
+        yield "scale", f'"{name}" seems to be on another scale: {ranges()}. {middle}.'
     elif enough and not least <= new.median <= most:
-        yield far
-    elif sum(seen.values for seen in alike) >= 10 * FEWEST_VALUES:
+        far = True
+    elif (new.least < least or new.most > most) and sum(seen.values for seen in alike) >= 10 * FEWEST_VALUES:
         below, above = median(s.p5 for s in old) - least, most - median(s.p95 for s in old)
-        if _is_stray(least - new.least, below, bulk) or _is_stray(new.most - most, above, bulk):
-            yield far
+        far = _is_stray(least - new.least, below, bulk) or _is_stray(new.most - most, above, bulk)
+    if far:
+        yield "range", f'"{name}" is far outside the usual: {ranges()}.'
 
 
 def _leap(kind: Kind, least: float, most: float) -> float:
@@ -142,10 +144,12 @@ def _is_rescaled(new: Measures, values: int, old: Sequence[Measures]) -> bool:
     (low, high), (low_top, high_top) = _usual([s.median for s in old]), _usual([s.p95 for s in old])
     shrunk = new.median * SCALE_FACTOR < low and new.p95 * SCALE_FACTOR < low_top
     grown = new.median > high * SCALE_FACTOR and new.p95 > high_top * SCALE_FACTOR
+    if not (shrunk or grown):
+        return False
     # The standard error of a median is about the interquartile range over the root of the count.
     error = max(new.p75 - new.p25, median(s.p75 - s.p25 for s in old)) / math.sqrt(values)
     moved = abs(new.median - median(s.median for s in old))
-    return min(low, new.median) > 0 and (shrunk or grown) and moved > STANDARD_ERRORS * error
+    return min(low, new.median) > 0 and moved > STANDARD_ERRORS * error
 
 
 def _is_stray(beyond: float, tail: float, bulk: float) -> bool:

@@ -155,7 +155,7 @@ class DuckDB:
 
     def save(self, batches: "pa.RecordBatchReader", path: Path, ours: bool) -> int:
         with self.files.writing(path) as draft:
-            return write_parquet(batches, draft, "zstd" if ours else "snappy", self.watchers.pop(path, None))
+            return write_parquet(batches, draft, "zstd" if ours else "snappy", self.watchers.pop(path, iter))
 
     def describe(self, relation: str) -> dict[str, Type]:
         described = self._execute(f"SELECT * FROM {relation} LIMIT 0").description

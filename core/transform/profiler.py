@@ -6,6 +6,7 @@ Nulls and ranges are of every row. The rest is from a sample, which the same row
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -36,24 +37,33 @@ _AUDIT_COLUMNS = ("pipeline_run_id", "source_file_name")
 
 
 class Profilers:
-    """Of the files, by the name of the step, that an engine is about to write."""
+    """Of the files, by the name of the step, that an engine is about to write. They work on a `thread`."""
 
-    def __init__(self, engine: Engine, files: Mapping[str, Path]) -> None:
-        self._engine = engine
-        self._profilers = {path: Profiler(name) for name, path in files.items()}
+    def __init__(self, engine: Engine, files: Mapping[str, Path], thread: Executor) -> None:
+        self._engine, self._files, self._thread = engine, files, thread
+        self._made: dict[str, Future[Profile | None]] = {}
         if isinstance(engine, DuckDB):
-            engine.watchers |= {path: profiler.add for path, profiler in self._profilers.items()}
+            engine.watchers |= {path: partial(self._watch, name) for name, path in files.items()}
 
     def finish(self) -> list[Profile]:
         """A file that another machine wrote, or that has no rows to show its columns, is read back."""
         with self._engine.blaming([]):
             found = [
-                profiler.profile()
-                if profiler.rows
-                else self._engine.ask(partial(_read_back, profiler.name, path))
-                for path, profiler in self._profilers.items()
+                self._made[name].result()
+                if name in self._made
+                else self._engine.ask(partial(_read_back, name, path))
+                for name, path in self._files.items()
             ]
         return [profile for profile in found if profile]
+
+    def _watch(self, name: str, groups: Iterator[pa.Table]) -> Iterator[pa.Table]:
+        profiler = Profiler(name)
+        for group in groups:
+            adding = self._thread.submit(profiler.add, group)
+            yield group
+            adding.result()
+        if profiler.rows:
+            self._made[name] = self._thread.submit(profiler.profile)
 
 
 def _read_back(name: str, path: Path, db: DuckDB) -> Profile | None:

@@ -1,6 +1,7 @@
 """The ways to run a flow: one file's part of it, the catalogue's part, or all of it with no state."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -38,10 +39,12 @@ def transform_file(job: Job, file: InputFile, out: Path) -> Report:
     after = {step.name for step in flow.catalogue_steps}
     read = {name for step in flow.steps for name in reads(step, flow.steps)}
     ends = [s for s in flow.steps if s is flow.accumulate or s.name not in after | read or s.name == dropped]
-    with open_engine(job.spark, out) as engine:
+    with open_engine(job.spark, out) as engine, ThreadPoolExecutor(1) as thread:
         build = Build(job, engine, out, {dropped: [file]}, dropped, keeps_catalogue=True)
         files = {sink.name: out / sink.parquet_name for sink in flow.steps_of(Sink)}
-        profilers = Profilers(engine, {flow.accumulate.name: out / ACCEPTED} if flow.accumulate else files)
+        profilers = Profilers(
+            engine, {flow.accumulate.name: out / ACCEPTED} if flow.accumulate else files, thread
+        )
         report = _run(build, upstream(ends, flow.steps))
         report.profiles = profilers.finish()
         return _judged(build, report, needs_rows=True)
