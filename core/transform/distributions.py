@@ -37,6 +37,15 @@ class Sample:
         return kind_of(self.values.type) != "other" and bool((self.sizes < self.present).any())
 
 
+class _Filled:
+    """The columns of a sample that have values in it."""
+
+    def __init__(self, columns: list[ColumnProfile], sizes: Integers, present: Integers) -> None:
+        self.columns, self.sizes, self.present = columns, sizes, present
+        self.starts = np.cumsum(sizes) - sizes
+        self.spans = list(map(slice, self.starts.tolist(), np.cumsum(sizes).tolist()))
+
+
 def kind_of(type_: pa.DataType) -> Kind:
     tests: dict[Kind, bool] = {
         "whole": pa.types.is_integer(type_),
@@ -63,42 +72,45 @@ def ends_of(values: pa.ChunkedArray) -> list[float]:
 def summarise(sample: Sample, rows: int) -> list[ColumnProfile]:
     kind, nulls = kind_of(sample.values.type), (rows - sample.present).tolist()
     columns = [ColumnProfile(name, kind, count) for name, count in zip(sample.names, nulls, strict=True)]
-    [filled] = sample.sizes.nonzero()
-    if len(filled):
-        values, sizes, present = (
-            _without_negative_zero(sample.values),
-            sample.sizes[filled],
-            sample.present[filled],
+    [places] = sample.sizes.nonzero()
+    if len(places):
+        filled = _Filled(
+            [columns[place] for place in places.tolist()], sample.sizes[places], sample.present[places]
         )
-        with_values = [columns[place] for place in filled.tolist()]
-        _add_frequencies(with_values, values, sizes, present)
+        measures = _measures(sample.values, filled)
+        _add_frequencies(filled, *_counted(sample.values, measures, filled))
         if kind != "boolean":
-            _add_spreads(
-                with_values, _measures(values, sizes), sample.ends[filled], present / sizes, values.type
-            )
+            _add_spreads(filled, measures, sample.ends[places], sample.values.type)
     return columns
 
 
-def _without_negative_zero(values: pa.Array) -> pa.Array:
-    if not pa.types.is_floating(values.type):
-        return values
-    return pa.Array.from_buffers(
-        values.type, len(values), [None, pa.py_buffer(np.add(np.from_dlpack(values), 0.0))]
-    )
+def _counted(values: pa.Array, measures: Floats, filled: _Filled) -> tuple[pa.Array, Integers, Integers]:
+    """The columns' distinct values end to end, how often each is there, and where each column's begin."""
+    type_ = values.type
+    if (pa.types.is_integer(type_) or pa.types.is_floating(type_)) and np.abs(measures).max() < 2**53:
+        # Here the measures are the values, and finding their runs takes a tenth as long as hashing.
+        is_first = np.concatenate([[True], measures[1:] != measures[:-1]])
+        is_first[filled.starts] = True
+        [firsts] = is_first.nonzero()
+        distinct = _doubles(measures[firsts] + 0.0).cast(type_)  # which makes -0.0 into 0.0
+        return distinct, np.diff(firsts, append=len(measures)), firsts.searchsorted(filled.starts)
+    if pa.types.is_floating(type_):
+        values = _doubles(np.add(np.from_dlpack(values), 0.0, dtype=float)).cast(type_)
+    counted = [values[span].value_counts() for span in filled.spans]
+    distinct, counts = pa.concat_arrays(counted).flatten()
+    return distinct, to_integers(counts), np.cumsum([0, *map(len, counted[:-1])])
 
 
-def _add_frequencies(
-    columns: list[ColumnProfile], values: pa.Array, sizes: Integers, present: Integers
-) -> None:
-    spans = zip((np.cumsum(sizes) - sizes).tolist(), sizes.tolist(), strict=True)
-    counted = [values.slice(*span).value_counts() for span in spans]
-    different = np.array([len(one) for one in counted])
-    values, times = pa.concat_arrays(counted).flatten()
-    counts, starts = to_integers(times), np.cumsum(different) - different
-    once = np.add.reduceat(counts == 1, starts, dtype=int)
+def _doubles(values: Floats) -> pa.Array:
+    return pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(values)])
+
+
+def _add_frequencies(filled: _Filled, values: pa.Array, counts: Integers, starts: Integers) -> None:
+    sizes, present, different = filled.sizes, filled.present, np.diff(starts, append=len(counts))
+    once = np.add.reduceat(counts == 1, starts, dtype=np.int32)
     # Haas and Stokes's estimator, which is exact when the sample is everything.
     distinct = sizes * different / (sizes - once + once * sizes / present)
-    for column, count in zip(columns, distinct.tolist(), strict=True):
+    for column, count in zip(filled.columns, distinct.tolist(), strict=True):
         column.distinct = round(count)
 
     # In a sample, a value that turns up a few times may be as rare as any other.
@@ -110,7 +122,7 @@ def _add_frequencies(
     texts, rows = _spelt(values.take(integers(common))), counts[common] * present[owners] / sizes[owners]
     for owner, text, count in zip(owners.tolist(), texts, rows.tolist(), strict=True):
         cut = text if len(text) <= LONGEST_VALUE else text[:LONGEST_VALUE] + "…"
-        columns[owner].top.append((cut, round(count)))
+        filled.columns[owner].top.append((cut, round(count)))
 
 
 def _spelt(values: pa.Array) -> list[str]:
@@ -122,43 +134,42 @@ def _spelt(values: pa.Array) -> list[str]:
     return texts
 
 
-def _measures(values: pa.Array, sizes: Integers) -> Floats:
-    """A row for each column: its finite measures in order, and then infinity."""
+def _measures(values: pa.Array, filled: _Filled) -> Floats:
+    """Column after column: its finite measures in order, and then infinity for each of the others."""
     type_ = values.type
     if (kind := kind_of(type_)) == "text":
         values = pc.utf8_length(values)
     elif kind in ("date", "timestamp"):
         values = values.view(pa.int32() if kind == "date" else pa.int64())
-    floats = np.from_dlpack(values.cast(pa.float64(), safe=False)).view(np.float64) / _ticks(type_)
-    table = np.full((len(sizes), sizes.max()), np.inf)
-    table[np.arange(sizes.max()) < sizes[:, None]] = np.where(np.isfinite(floats), floats, np.inf)
-    table.sort()
-    return table
+    measures = np.from_dlpack(values.cast(pa.float64(), safe=False)).view(np.float64) / _ticks(type_)
+    measures[~np.isfinite(measures)] = np.inf
+    for span in filled.spans:
+        measures[span].sort()
+    return measures
 
 
 def _ticks(type_: pa.DataType) -> float:
     return _TICKS_A_DAY[type_.unit] if pa.types.is_timestamp(type_) else 1
 
 
-def _add_spreads(
-    columns: list[ColumnProfile], table: Floats, ends: Floats, scale: Floats, type_: pa.DataType
-) -> None:
-    kind, finite = kind_of(type_), (table < np.inf).sum(axis=1)
-    [at] = finite.nonzero()
-    marks = table[at[:, None], np.rint((finite[at, None] - 1) * _MARKS).astype(int)]
+def _add_spreads(filled: _Filled, measures: Floats, ends: Floats, type_: pa.DataType) -> None:
+    kind, finite = kind_of(type_), np.add.reduceat(measures < np.inf, filled.starts, dtype=np.int32)
+    [places] = finite.nonzero()
+    marks = measures[filled.starts[places, None] + np.rint((finite[places, None] - 1) * _MARKS).astype(int)]
     if kind != "text":
-        marks = marks.clip(ends[at, :1], ends[at, 1:])  # Arrow rounds a decimal less well than Python
-        marks[:, [0, -1]] = ends[at]
+        marks = marks.clip(ends[places, :1], ends[places, 1:])  # Arrow rounds a decimal less well than Python
+        marks[:, [0, -1]] = ends[places]
     edges, steps = _edges(marks[:, :1], marks[:, -1:], kind)
-    below = np.array([table[place].searchsorted(cuts) for place, cuts in zip(at, edges, strict=True)])
-    bins = np.rint(np.diff(below.reshape(-1, BINS), prepend=0) * scale[at, None]).astype(int)
+    below = [
+        measures[filled.spans[place]].searchsorted(cuts) for place, cuts in zip(places, edges, strict=True)
+    ]
+    scale = (filled.present / filled.sizes)[places, None]
+    bins = np.rint(np.diff(np.array(below).reshape(-1, BINS), prepend=0) * scale).astype(int)
     if type_ == pa.float32():
         marks = marks.astype(np.float32).astype(str).astype(float)  # or 0.1 would read 0.100000001490116
-    for place, measures, rows, bars in zip(
-        at.tolist(), marks.tolist(), bins.tolist(), steps.tolist(), strict=True
-    ):
-        least, p5, p25, median, p75, p95, most = measures
-        columns[place].spread = Spread(least, p5, p25, median, p75, p95, most, rows[:bars])
+    for place, seven, rows, bars in zip(places, marks.tolist(), bins.tolist(), steps.tolist(), strict=True):
+        least, p5, p25, median, p75, p95, most = seven
+        filled.columns[place].spread = Spread(least, p5, p25, median, p75, p95, most, rows[:bars])
 
 
 def _edges(least: Floats, most: Floats, kind: Kind) -> tuple[Floats, Integers]:

@@ -134,9 +134,21 @@ def test_a_large_column_leaves_the_others_exact(large):
     assert (code.distinct, on.top) == (100, [("true", 150), ("false", 150)])
 
 
-def test_both_zeros_are_one_value(profile):
-    (column,) = profile([0.0, -0.0, 1.5]).columns
-    assert (column.distinct, column.top) == (2, [("0", 2)])
+@pytest.mark.parametrize(
+    ("values", "top"),
+    [
+        ([-0.0, 0.0, 1.5], "0"),
+        ([-0.0, 0.0, math.nan], "0"),
+        ([math.inf, math.inf, -math.inf], "inf"),
+        ([2**53, 2**53 + 1, 2**53 + 1], "9007199254740993"),
+        ([2**52 + 1, 2**52 + 1, -5], "4503599627370497"),
+        (pa.array([0.1, 0.1, 3e38], pa.float32()), "0.1"),
+        (pa.array([0.1, 0.1, 2], pa.float32()), "0.1"),
+    ],
+)
+def test_numbers_are_told_apart_exactly(profile, values, top):
+    (column,) = profile(values).columns
+    assert (column.distinct, column.top) == (2, [(top, 2)])
 
 
 @pytest.mark.parametrize("part", ["ends_of", "summarise"])
@@ -166,7 +178,8 @@ def test_columns_that_share_a_type_are_each_counted_on_their_own(seed):
     for column, listed in zip(profiler.profile().columns, table.to_pydict().values(), strict=True):
         counts = Counter(value for value in listed if value is not None)
         assert (column.nulls, column.distinct or 0) == (listed.count(None), len(counts))
-        assert column.top == [(str(value), rows) for value, rows in counts.most_common(5) if rows > 1]
+        assert [rows for _, rows in column.top] == [rows for _, rows in counts.most_common(5) if rows > 1]
+        assert set(column.top) <= {(str(value), rows) for value, rows in counts.items()}
         if counts:
             measures = sorted(len(v) if column.kind == "text" else v for v in counts.elements())
             spread, middle = column.spread, measures[round((len(measures) - 1) / 2)]
