@@ -31,7 +31,7 @@ def find_anomalies(record: RunRecord, earlier: Sequence[Past]) -> list[Anomaly]:
             t.seen for run in earlier if run.report for t in run.report.profiles if t.name == profile.name
         ]
         for column in profile.columns:
-            now, name = Seen(column, profile.rows), column.name
+            now, name = Seen(column, profile.rows, profile.rows - column.nulls), column.name
             before = [past[name] for past in pasts if name in past]
             found += [
                 Anomaly(kind=kind, table=profile.name, column=name, message=message)
@@ -98,7 +98,7 @@ def _values(now: Seen, before: Sequence[Seen], sample_size: int) -> Iterator[tup
     name, kind, new = now.column.name, now.column.kind, now.column.spread
     if kind == "text" or not new:
         return
-    alike = [seen for seen in before if seen.column.kind == kind and seen.values >= FEWEST_VALUES]
+    alike = [seen for seen in before if seen.values >= FEWEST_VALUES and seen.column.kind == kind]
     old = [seen.column.spread for seen in alike if seen.column.spread]
     if len(old) < FEWEST_RUNS:
         return
@@ -121,7 +121,11 @@ def _values(now: Seen, before: Sequence[Seen], sample_size: int) -> Iterator[tup
         sharp = low < high and all(max(s.p5 - s.least, s.most - s.p95) <= bulk / 2 for s in old)
         judged = (new.least, new.most) if sharp else (new.median,)
         far = enough and not all(least - leap <= value <= most + leap for value in judged)
-    elif enough and kind in ("whole", "number") and _is_rescaled(new, min(now.values, sample_size), old):
+    elif (
+        enough
+        and kind in ("whole", "number")
+        and _is_rescaled(new, min(now.values, sample_size), old, low, high)
+    ):
         middle = f"Its median is {roughly(kind, new.median)}, and was {span(low, high)}"
         yield "scale", f'"{name}" seems to be on another scale: {ranges()}. {middle}.'
     elif enough and not least <= new.median <= most:
@@ -139,17 +143,20 @@ def _leap(kind: Kind, least: float, most: float) -> float:
     return max(MOVING_MARGIN * max(most - least, 1), step)
 
 
-def _is_rescaled(new: Measures, values: int, old: Sequence[Measures]) -> bool:
-    """The middle and the top have both moved by a factor, and by more than a small sample's luck."""
-    (low, high), (low_top, high_top) = _usual([s.median for s in old]), _usual([s.p95 for s in old])
+def _is_rescaled(new: Measures, values: int, old: Sequence[Measures], low: float, high: float) -> bool:
+    """The middle and the top have both moved by a factor, and by more than a small sample's luck.
+
+    `low` and `high` are the usual medians.
+    """
+    if low <= new.median <= high:
+        return False
+    low_top, high_top = _usual([s.p95 for s in old])
     shrunk = new.median * SCALE_FACTOR < low and new.p95 * SCALE_FACTOR < low_top
     grown = new.median > high * SCALE_FACTOR and new.p95 > high_top * SCALE_FACTOR
-    if not (shrunk or grown):
-        return False
     # The standard error of a median is about the interquartile range over the root of the count.
     error = max(new.p75 - new.p25, median(s.p75 - s.p25 for s in old)) / math.sqrt(values)
     moved = abs(new.median - median(s.median for s in old))
-    return min(low, new.median) > 0 and moved > STANDARD_ERRORS * error
+    return min(low, new.median) > 0 and (shrunk or grown) and moved > STANDARD_ERRORS * error
 
 
 def _is_stray(beyond: float, tail: float, bulk: float) -> bool:

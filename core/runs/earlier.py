@@ -22,10 +22,7 @@ class Seen:
 
     column: Outline
     rows: int
-
-    @property
-    def values(self) -> int:
-        return self.rows - self.column.nulls
+    values: int  # that are not null
 
 
 class _Profile(Fields):
@@ -35,7 +32,7 @@ class _Profile(Fields):
 
     @cached_property
     def seen(self) -> dict[str, Seen]:
-        return {column.name: Seen(column, self.rows) for column in self.columns}
+        return {column.name: Seen(column, self.rows, self.rows - column.nulls) for column in self.columns}
 
 
 class _Source(Fields):

@@ -1,6 +1,5 @@
 """From a sample of columns to their profiles."""
 
-import math
 import re
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from core.transform.profile import ColumnProfile, Kind, Spread
-from core.transform.reading.arrays import Integers, integers, to_integers
+from core.transform.reading.arrays import Integers, integers, to_flags, to_integers
 
 TOP_VALUES = 5
 BINS = 24
@@ -58,15 +57,19 @@ def kind_of(type_: pa.DataType) -> Kind:
     return next((kind for kind, fits in tests.items() if fits), "other")
 
 
-def ends_of(values: pa.ChunkedArray) -> list[float]:
-    """The least and the most finite values, as a `Spread` measures them, or NaN."""
-    ends = list(pc.min_max(values).values())
-    if not ends[0].is_valid:
-        return [math.nan] * 2
-    if pa.types.is_temporal(type_ := values.type):
-        return [end.value / _ticks(type_) for end in ends]
-    floats = [float(end.as_py()) for end in ends]
-    return floats if all(map(math.isfinite, floats)) else ends_of(values.filter(pc.is_finite(values)))
+def ends_of(cells: pa.ChunkedArray, columns: int) -> Floats:
+    """Of each of these columns, laid end to end: the least and most finite values as measures, or NaN."""
+    type_, rows = cells.type, len(cells) // columns
+    if pa.types.is_decimal(type_):
+        found = (pc.min_max(cells.slice(place * rows, rows)).as_py() for place in range(columns))
+        return np.array([(ends["min"], ends["max"]) for ends in found], float)
+    array = pa.concat_arrays(cells.chunks)
+    code = "f" if pa.types.is_floating(type_) else "u" if pa.types.is_unsigned_integer(type_) else "i"
+    table = np.frombuffer(array.buffers()[1], f"{code}{type_.byte_width}", len(array))
+    if not (usable := np.isfinite(table) & to_flags(array.is_valid())).all():
+        table = np.where(usable, table, np.nan)
+    least, most = (end.reduce(table.reshape(columns, rows), axis=1) for end in (np.fmin, np.fmax))
+    return np.stack([least, most], axis=1).astype(np.float64) / _ticks(type_)
 
 
 def summarise(sample: Sample, rows: int) -> list[ColumnProfile]:

@@ -27,8 +27,9 @@ log = logging.getLogger("dropflow")
 
 MOST_ROWS = 20_000
 MOST_CELLS = 120_000  # so a wide file gives fewer rows
-FEWEST_NUMBERS = 1000  # a change of scale does not show in fewer
-FEWEST_OTHERS = 200
+FEWEST_ROWS = 200
+NUMBER_ROWS = 1000  # a change of scale shows less well in fewer
+NUMBER_CELLS = 300_000
 TEXT_BYTES = 16_000_000  # among the columns of long text
 
 Lots = NDArray[np.float32]
@@ -89,7 +90,7 @@ class Profiler:
         self.name, self.rows = name, 0
         self._names: list[str] = []
         self._blocks: list[_Block] = []
-        self._size, self._failed = 0, False
+        self._numbers, self._failed = 0, False
 
     def add(self, rows: pa.Table) -> None:
         first, self.rows = self.rows, self.rows + len(rows)
@@ -111,7 +112,7 @@ class Profiler:
             name=self.name,
             rows=self.rows,
             estimated=any(sample.is_partial for sample in samples),
-            sample_size=min(self.rows, max(self._size, FEWEST_NUMBERS)),
+            sample_size=min(self.rows, self._numbers),
             columns=[found[name] for name in self._names],
         )
 
@@ -121,8 +122,13 @@ class Profiler:
             if not name.startswith("_dropflow_") and name not in _AUDIT_COLUMNS:
                 self._names.append(name)
                 alike[type_][name] = place
-        self._size = min(MOST_ROWS, MOST_CELLS // max(len(self._names), 1))
-        self._blocks = [_Block(type_, places, self._size) for type_, places in alike.items()]
+        width = max(len(self._names), 1)
+        size = min(MOST_ROWS, max(MOST_CELLS // width, FEWEST_ROWS))
+        self._numbers = max(size, min(NUMBER_ROWS, NUMBER_CELLS // width))
+        self._blocks = [
+            _Block(type_, places, self._numbers if kind_of(type_) in ("whole", "number") else size)
+            for type_, places in alike.items()
+        ]
 
     @contextmanager
     def _failing_alone(self) -> Iterator[None]:
@@ -138,8 +144,7 @@ class _Block:
     """The columns of one type, laid end to end: a call into Arrow costs as much as hundreds of values."""
 
     def __init__(self, type_: pa.DataType, places: Mapping[str, int], size: int) -> None:
-        self._kind, self._places = kind_of(type_), places
-        self._size = max(size, FEWEST_NUMBERS if self._kind in ("whole", "number") else FEWEST_OTHERS)
+        self._kind, self._places, self._size = kind_of(type_), places, size
         self._present, self._bytes = np.zeros((2, len(places)), int)
         self._chances = np.ones(len(places), np.float32)
         self._ends = np.full((len(places), 2), np.nan)
@@ -153,13 +158,13 @@ class _Block:
         if self._kind == "other":
             return
         chunks = [column.chunks for column in columns]
+        cells = pa.chunked_array([chunk for own in chunks for chunk in own])
         if self._kind == "text":
             self._bytes += [sum(len(chunk.buffers()[2] or b"") for chunk in own) for own in chunks]
         elif self._kind != "boolean":
-            ends = np.array([ends_of(column) for column in columns])
+            ends = ends_of(cells, len(columns))
             self._ends = np.stack([np.fmin(self._ends, ends)[:, 0], np.fmax(self._ends, ends)[:, 1]], axis=1)
         self._lower_chances()
-        cells = pa.chunked_array([chunk for own in chunks for chunk in own])
         drawn = lots <= self._chances[:, None]
         if cells.null_count:
             drawn &= to_flags(cells.is_valid().combine_chunks()).reshape(drawn.shape)

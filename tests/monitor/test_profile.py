@@ -45,6 +45,9 @@ def test_a_small_file_is_profiled_exactly(profile):
         ([-(2**63), 2**63 - 1], "whole", ["-9.22337e+18", "9.22337e+18"]),
         ([4_000_000_000_000_001, 7], "whole", ["7", "4000000000000001"]),
         ([Decimal("1234567890.12"), Decimal("0.10")], "number", ["0.1", "1234567890.12"]),
+        (pa.array([200, None, 3], pa.uint8()), "whole", ["3", "200"]),
+        ([None, date(2001, 2, 3), date(1901, 2, 3)], "date", ["1901-02-03", "2001-02-03"]),
+        ([None, Decimal("7.5")], "number", ["7.5", "7.5"]),
         (pa.array([0.1, 2.1], pa.float32()), "number", ["0.1", "2.1"]),
     ],
 )
@@ -63,6 +66,8 @@ def test_each_type_has_its_range_and_a_histogram(profile, values, kind, ends):
         ([math.nan], 0),
         (pa.array([None, None], pa.string()), 2),
         (pa.array([], pa.int32()), 0),
+        (pa.array([None], pa.int32()), 1),
+        (pa.array([None], pa.decimal128(9, 2)), 1),
     ],
 )
 def test_a_column_with_no_range_still_has_its_nulls(profile, values, nulls):
