@@ -9,7 +9,7 @@ from itertools import islice
 from core.errors import Refused
 from core.runs.documents import Document, Fields
 from core.runs.history import History, UnknownRun
-from core.runs.records import Summary
+from core.runs.records import RunRecord
 from core.transform.profile import Outline
 
 RUNS_COMPARED = 14
@@ -60,12 +60,12 @@ class Earlier:
         self._history = history
         self._last: dict[str, dict[tuple[str, datetime, int], Past]] = {}
 
-    def runs_before(self, run: Summary) -> list[Past]:
+    def runs_before(self, run: RunRecord) -> list[Past]:
         """Newest first. Only runs whose rows still stand count, so withdrawing a bad file also forgets it."""
         known, found = self._last.get(run.flow, {}), {}
         # A damaged or deleted record of another run must not fail this one.
         with suppress(Refused):
-            recent = islice(self._history.summaries(flow=run.flow, before=run.number), RUNS_SEARCHED)
+            recent = islice(self._history.before(run), RUNS_SEARCHED)
             for other in islice((other for other in recent if other.status == "succeeded"), RUNS_COMPARED):
                 key = other.run_id, other.started, other.edition
                 with suppress(Refused, UnknownRun):

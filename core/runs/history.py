@@ -24,6 +24,10 @@ class _Page(Document):
     runs: dict[str, Summary] = {}
 
 
+def _page_path(record: RunRecord) -> str:
+    return f"history/{record.flow}/{record.page:017}.json"
+
+
 class History:
     def __init__(self, store: Store, clock: Clock) -> None:
         self._store, self._clock = store, clock
@@ -56,6 +60,12 @@ class History:
         runs = heapq.merge(*flows, key=lambda run: -run.number)
         return (run for run in runs if run.kind == kind and status in (None, run.status))
 
+    def before(self, record: RunRecord) -> Iterator[Summary]:
+        """The flow's earlier runs of files, newest first. Its own page needs no listing to be found."""
+        beside = self._of_flow([_page_path(record)], record.number)
+        yield from (run for run in beside if run.kind == "file")
+        yield from self.summaries(flow=record.flow, before=record.page)
+
     def update(self, run_id: str, change: Callable[[RunRecord | None], RunRecord | None]) -> RunRecord | None:
         """Gives the new record, or None if `change` left it alone."""
         latest: RunRecord | None = None
@@ -85,9 +95,7 @@ class History:
             page.runs[record.run_id] = summary
             return page
 
-        documents.update(
-            self._store, f"history/{record.flow}/{record.page:017}.json", _Page, add, self._clock
-        )
+        documents.update(self._store, _page_path(record), _Page, add, self._clock)
 
     def _of_flow(self, paths: list[str], before: int | None) -> Iterator[Summary]:
         for path in reversed(paths):

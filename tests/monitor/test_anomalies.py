@@ -148,3 +148,11 @@ def test_the_small_sample_of_a_wide_file_raises_no_false_alarm():
 
     usual = [run() for _ in range(FEWEST_RUNS)]
     assert [anomaly for _ in range(5) for anomaly in compare(run(), usual)] == []
+
+
+def test_earlier_runs_are_found_across_pages_of_the_history(world, monkeypatch):
+    monkeypatch.setattr("core.runs.ledger.RUNS_IN_A_PAGE", 2)
+    runs = [world.drop(f"{n}.csv", csv(**{f"k{n}": 1})) for n in range(5)]
+    for place, run in enumerate(runs):
+        found = [other.run_id for other in world.pipeline.history.before(run)]
+        assert found == [other.run_id for other in reversed(runs[:place])]
