@@ -141,7 +141,7 @@ def test_the_small_sample_of_a_wide_file_raises_no_false_alarm():
 
     def run():
         profiler = Profiler("rows")
-        profiler.add(pa.table({f"c{n}": random.lognormal(3, 3, 3000) for n in range(600)}))
+        profiler.add(pa.table({f"c{n}": random.lognormal(3, 3, 3000) for n in range(1500)}))
         return SimpleNamespace(
             rows_read=3000, rows_rejected=0, report=SimpleNamespace(profiles=[profiler.profile()])
         )
