@@ -74,10 +74,11 @@ def record_outcome(
                 claim.error if state == "lost" else f"The {claim.action} changed nothing. {claim.error}"
             )
         record.location, record.settled, record.flow_at_fault = location, True, False
-        if record.report:
+        judged = claim.leads and record.status in ("succeeded", "quarantined")
+        if record.report and (judged or any(source.inferred for source in record.report.sources)):
             earlier = pipeline.earlier.runs_before(record)
             record.report = with_retyped(record.report, earlier)
-            if claim.leads and record.status in ("succeeded", "quarantined"):
+            if judged:
                 record.anomalies = find_anomalies(record, earlier)
 
     _announce(_write(pipeline, claim, finish))
