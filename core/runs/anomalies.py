@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from core.runs.earlier import Past, Seen
+from core.runs.earlier import Past, Seen, seen_by_name
 from core.runs.records import Anomaly, RunRecord
 from core.transform.profile import Kind, Measures, roughly
 
@@ -30,8 +30,7 @@ def find_anomalies(record: RunRecord, earlier: Sequence[Past]) -> list[Anomaly]:
         pasts = [
             t.seen for run in earlier if run.report for t in run.report.profiles if t.name == profile.name
         ]
-        for column in profile.columns:
-            now, name = Seen(column, profile.rows, profile.rows - column.nulls), column.name
+        for name, now in seen_by_name(profile.columns, profile.rows).items():
             before = [past[name] for past in pasts if name in past]
             found += [
                 Anomaly(kind=kind, table=profile.name, column=name, message=message)

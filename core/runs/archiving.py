@@ -9,7 +9,7 @@ from core.runs.ledger import Claim, Container, Delivery, Ledger, Order
 from core.runs.recording import Progress, record_outcome, record_start
 from core.runs.sources import holds
 from core.runs.wiring import Pipeline
-from core.runs.work import file_of, work_path
+from core.runs.work import work_path
 from core.storage.store import Conflict, NotFound
 
 _BESIDE_QUARANTINED = ("reason.txt", "rejected_rows.parquet", "json")
@@ -145,7 +145,9 @@ def _close(pipeline: Pipeline, order: Order, batch: list[Claim], held: int) -> N
                 forget_own_folder(pipeline, delivery.path)
             if claim.unpublished and delivery.state == "loaded":
                 outputs = pipeline.work.report(order.flow, delivery.folder).outputs
-                pipeline.work.delete(work_path(order.flow, delivery.folder, file_of(o)) for o in outputs)
+                pipeline.work.delete(
+                    work_path(order.flow, delivery.folder, o.sink.parquet_name) for o in outputs
+                )
 
 
 def _beside(delivery: Delivery, suffix: str) -> str:

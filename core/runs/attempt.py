@@ -17,7 +17,7 @@ from core.runs.deployed import Deployed
 from core.runs.ledger import Catalogue, Claim, Delivery, Loaded, Order, Parameters, contents
 from core.runs.parameters import of_file
 from core.runs.wiring import Pipeline
-from core.runs.work import file_of, release, work_path
+from core.runs.work import release, work_path
 from core.sinks.contract import Parquet
 from core.transform.job import ACCEPTED, SNAPSHOT, Job, Part, Spark
 from core.transform.reading.file import InputFile
@@ -145,8 +145,8 @@ class Attempt:
 
             def rows(output: Output) -> Parquet:
                 if report.engine == "duckdb":
-                    return out / file_of(output)
-                return self.pipeline.work.in_place(self.order.flow, out.name, file_of(output))
+                    return out / output.sink.parquet_name
+                return self.pipeline.work.in_place(self.order.flow, out.name, output.sink.parquet_name)
 
             self.pipeline.sql(parameters).admit(self.flow.name, tables, rows)
         with suppress(Outage, Refused):

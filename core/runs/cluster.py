@@ -10,7 +10,7 @@ from core.flow.model import Flow
 from core.flow.output import Output
 from core.flow.steps.rows import Python
 from core.runs.places import Places
-from core.runs.work import file_of, work_path
+from core.runs.work import work_path
 from core.sinks.contract import Publication, Receipt
 from core.storage.store import NotFound
 from core.transform.files import StoredFiles
@@ -53,7 +53,7 @@ def _publish(places: Places, publication: Publication, folder: str, db: "DuckDB"
 
     def rows(_: int, output: Output) -> Path | None:
         with suppress(NotFound):
-            return db.local([Path(folder, file_of(output))])[0]
+            return db.local([Path(folder, output.sink.parquet_name)])[0]
         return None
 
     return Lake(places.lake()).publish(replace(publication, rows=rows))

@@ -1,5 +1,6 @@
 """The runs that a new one is compared with."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,6 +26,10 @@ class Seen:
     values: int  # that are not null
 
 
+def seen_by_name(columns: Iterable[Outline], rows: int) -> dict[str, Seen]:
+    return {column.name: Seen(column, rows, rows - column.nulls) for column in columns}
+
+
 class _Profile(Fields):
     name: str
     rows: int
@@ -32,7 +37,7 @@ class _Profile(Fields):
 
     @cached_property
     def seen(self) -> dict[str, Seen]:
-        return {column.name: Seen(column, self.rows, self.rows - column.nulls) for column in self.columns}
+        return seen_by_name(self.columns, self.rows)
 
 
 class _Source(Fields):

@@ -12,7 +12,7 @@ from core.runs.documents import Fields
 from core.runs.ledger import Claim, Ledger, Order
 from core.runs.records import Reconciled, SinkState
 from core.runs.wiring import Pipeline
-from core.runs.work import file_of, release
+from core.runs.work import release
 from core.sinks.contract import CATALOGUE, Parquet, Publication
 from core.storage.store import NotFound
 
@@ -184,7 +184,7 @@ class _Publisher:
     def _rows(self, folders: Mapping[int, str], needed: int, asked: int, output: Output) -> "Parquet | None":
         if asked not in folders:
             return None
-        work, file = self.pipeline.work, (self.order.flow, folders[asked], file_of(output))
+        work, file = self.pipeline.work, (self.order.flow, folders[asked], output.sink.parquet_name)
         try:
             if self.pipeline.cluster and self.kind == "sql" and self._is_sparks(folders[asked]):
                 return work.in_place(*file)

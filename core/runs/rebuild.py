@@ -12,7 +12,6 @@ from core.runs.generation import Generation, current_delivery, decide
 from core.runs.ledger import Catalogue, Change, Claim, Delivery, Ledger, Loaded
 from core.runs.parameters import effective
 from core.runs.sources import holds
-from core.runs.work import file_of
 
 if TYPE_CHECKING:
     from core.transform.engine import DuckDB
@@ -112,7 +111,9 @@ def _catalogue_changes(attempt: Attempt, old: Catalogue | None, new: Catalogue |
     for (name, to), output in _outputs(attempt, new.folder).items():
         earlier, same = before.get((name, to)), 0
         if old and earlier and [c.name for c in earlier.columns] == [c.name for c in output.columns]:
-            spark, files = attempt.reach([(old.folder, file_of(earlier)), (new.folder, file_of(output))])
+            spark, files = attempt.reach(
+                [(old.folder, earlier.sink.parquet_name), (new.folder, output.sink.parquet_name)]
+            )
             same = ask(spark, partial(_shared, files))
         held = earlier.rows if earlier else 0
         changes.append(

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from core.errors import Outage, Refused
-from core.flow.output import Output
 from core.runs.clock import Clock
 from core.runs.documents import VERSION, Document
 from core.storage.store import Store
@@ -33,10 +32,6 @@ class _StoredReport(Document):
 def _parsed(content: bytes) -> _StoredReport:
     """Most of a run's activities want its report, which for a wide file is long. None may change it."""
     return _StoredReport.model_validate_json(content)
-
-
-def file_of(output: Output) -> str:
-    return output.sink.parquet_name
 
 
 def work_path(flow: str, folder: str = "", name: str = "") -> str:

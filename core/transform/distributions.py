@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from core.transform.profile import ColumnProfile, Kind, Spread
-from core.transform.reading.arrays import Integers, integers, to_flags, to_integers
+from core.transform.reading.arrays import Integers, doubles, integers, to_flags, to_integers
 
 TOP_VALUES = 5
 BINS = 24
@@ -95,17 +95,13 @@ def _counted(values: pa.Array, measures: Floats, filled: _Filled) -> tuple[pa.Ar
         is_first = np.concatenate([[True], measures[1:] != measures[:-1]])
         is_first[filled.starts] = True
         [firsts] = is_first.nonzero()
-        distinct = _doubles(measures[firsts] + 0.0).cast(type_)  # which makes -0.0 into 0.0
+        distinct = doubles(measures[firsts] + 0.0).cast(type_)  # which makes -0.0 into 0.0
         return distinct, np.diff(firsts, append=len(measures)), firsts.searchsorted(filled.starts)
     if pa.types.is_floating(type_):
-        values = _doubles(np.add(np.from_dlpack(values), 0.0, dtype=float)).cast(type_)
+        values = doubles(np.add(np.from_dlpack(values), 0.0, dtype=float)).cast(type_)
     counted = [values[span].value_counts() for span in filled.spans]
     distinct, counts = pa.concat_arrays(counted).flatten()
     return distinct, to_integers(counts), np.cumsum([0, *map(len, counted[:-1])])
-
-
-def _doubles(values: Floats) -> pa.Array:
-    return pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(values)])
 
 
 def _add_frequencies(filled: _Filled, values: pa.Array, counts: Integers, starts: Integers) -> None:

@@ -44,6 +44,10 @@ def integers(values: Integers, valid: Flags | None = None) -> pa.Array:
     return pa.Array.from_buffers(pa.int64(), len(values), buffers)
 
 
+def doubles(values: NDArray[np.float64]) -> pa.Array:
+    return pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(values)])
+
+
 def booleans(flags: Flags) -> pa.Array:
     return pa.Array.from_buffers(pa.bool_(), len(flags), [None, _bits(flags)])
 

@@ -7,7 +7,7 @@ from typing import BinaryIO
 from core.errors import UsageError
 from core.runs.records import RunRecord
 from core.runs.wiring import Pipeline
-from core.runs.work import file_of, work_path
+from core.runs.work import work_path
 from core.storage.store import NotFound, Store
 
 MOST_ROWS = 100_000  # the host holds a whole response in memory
@@ -41,7 +41,10 @@ def _places(pipeline: Pipeline, record: RunRecord) -> list[tuple[Store, str]]:
     # Until the lake has them, they are among the run's work files.
     claim = pipeline.ledger(record.flow).claims.get(record.run_id)
     if claim and claim.delivery.folder:
-        return [(pipeline.state, work_path(record.flow, claim.delivery.folder, file_of(output))), *published]
+        return [
+            (pipeline.state, work_path(record.flow, claim.delivery.folder, output.sink.parquet_name)),
+            *published,
+        ]
     return published
 
 
